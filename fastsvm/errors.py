@@ -1,0 +1,48 @@
+"""The failures that a user can mend. Each message names the cause and the remedy."""
+
+from collections.abc import Sequence
+
+
+class FastsvmError(Exception):
+    """Base of every expected failure."""
+
+
+class SettingsError(FastsvmError, ValueError):
+    """An option or parameter is invalid, whatever the data."""
+
+
+class DataError(FastsvmError, ValueError):
+    """The data cannot be read, or cannot be used with these settings."""
+
+
+class ModelError(FastsvmError, ValueError):
+    """A model or checkpoint file is damaged, too new, or unfit for what was asked."""
+
+
+class OutputError(FastsvmError, OSError):
+    """An output cannot be written. A file that was already there is unchanged."""
+
+
+class ClusterError(FastsvmError, RuntimeError):
+    """The Dask cluster cannot be reached or used."""
+
+
+class NotSeparableError(DataError):
+    """No hard margin above `floor` exists.
+
+    The evidence: over `rows`, the `weights` of each class sum to 1, and the two weighted means lie `distance` apart
+    in the kernel's feature space. No margin can be wider than that distance. `labels` holds each row's class.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        rows: Sequence[int] = (),
+        weights: Sequence[float] = (),
+        labels: Sequence[object] = (),
+        distance: float = 0.0,
+        floor: float = 0.0,
+    ) -> None:
+        super().__init__(message)
+        self.rows, self.weights, self.labels = list(rows), list(weights), list(labels)
+        self.distance, self.floor = distance, floor

@@ -1,0 +1,113 @@
+"""The one way that this package compiles a function.
+
+Numba's own disk cache looks only at a function's file, so a changed callee would leave stale code behind. Ours lives
+in a folder named by a digest of every compiled source. Where no folder is writable, the code runs uncached.
+"""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache, _CacheLocator
+
+PACKAGE = Path(__file__).parent
+
+# Compiled code allocates nothing and returns scalars: callers pass the buffers. So it needs no reference counting,
+# and a Ctrl-C cannot surface as a SystemError. Arithmetic is strict IEEE.
+OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+compile_listeners: list[Callable[[], None]] = []  # told whenever a function is about to be compiled
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """Compile `function`, for Python to call, and keep the machine code on disk."""
+    dispatcher = numba.njit(**OPTIONS)(function)
+    dispatcher._cache = _DiskCache(function) if _cache_folder() else _NoCache()
+    return dispatcher
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile `function` as a part of its compiled callers. Python cannot call it."""
+    return numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+
+
+def _source_digest() -> str:
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for path in sorted(PACKAGE.rglob("*.py")):
+        source = path.read_bytes()
+        if b"from fastsvm.jit import" in source or b"from numba" in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+def _cache_roots() -> Iterator[Path]:
+    if numba.config.CACHE_DIR:
+        yield Path(numba.config.CACHE_DIR)
+    yield PACKAGE / "__pycache__"
+    with suppress(RuntimeError):  # no home folder
+        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
+@cache
+def _cache_folder() -> str | None:
+    name = f"fastsvm-{sys.implementation.cache_tag}-{_source_digest()}"
+    for root in _cache_roots():
+        with suppress(OSError):
+            (root / name).mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=root / name).close()
+            return str(root / name)
+    return None
+
+
+def _announce_compilation() -> None:
+    for listener in compile_listeners:
+        listener()
+
+
+class _Locator(_CacheLocator):
+    def get_cache_path(self) -> str | None:
+        return _cache_folder()
+
+    def get_source_stamp(self) -> int:
+        return 0  # the folder's name is the stamp
+
+    def get_disambiguator(self) -> str:
+        return ""
+
+    @classmethod
+    def from_function(cls, py_func: object, py_file: str) -> "_Locator":
+        return cls()
+
+
+class _CacheImpl(CompileResultCacheImpl):
+    _locator_classes = (_Locator,)
+
+
+class _DiskCache(FunctionCache):
+    _impl_class = _CacheImpl
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        # The base class first loads Numba's whole library of implementations, which takes longer than a small fit
+        # and which finished machine code does not need. An unreadable entry is a miss.
+        with suppress(Exception):
+            found = self._load_overload(signature, target_context)
+            # Two processes that save at once can leave the index pointing at the other's signature.
+            if found is not None and found.signature.args == tuple(signature):
+                return found
+        return _announce_compilation()
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(Exception):  # a full disk or a damaged index costs only the next start
+            super().save_overload(signature, data)
+
+
+class _NoCache(NullCache):
+    def load_overload(self, signature: Any, target_context: Any) -> None:
+        _announce_compilation()

@@ -1,0 +1,33 @@
+"""The two forms of a feature matrix. SciPy is slow to import, so dense data never loads it."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Matrix: TypeAlias = "Array | csr_array"
+
+
+def is_sparse(data: object) -> bool:
+    """Whether `data` is a SciPy sparse matrix or array."""
+    return hasattr(data, "tocsr")
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def csr(data: Any, shape: tuple[int, int] | None = None) -> "csr_array":
+    """A float64 CSR array with sorted, unique entries. The caller's data is never changed."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(data, shape=shape, dtype=np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
