@@ -1,0 +1,79 @@
+"""Crossings between Arrow and NumPy or Python.
+
+pyarrow's own (`pa.array`, `pa.scalar`, `to_numpy`, a Python value given to a compute function) import pandas, which
+takes longer than a small fit. These work on the buffers.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastsvm.matrices import Array
+
+
+def from_numpy(values: Array) -> pa.Array:
+    if values.dtype.kind in "UO":
+        return texts(map(str, values.tolist()))
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def to_numpy(array: pa.Array, null: float = 0) -> Array:
+    """Numbers or booleans, with `null` for the nulls. Without nulls, numbers are a read-only view."""
+    if pa.types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8()), null).view(bool)
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return np.where(to_numpy(array.is_null()), null, values) if array.null_count else values
+
+
+def packed_texts(data: bytes | Array, offsets: Array) -> pa.Array:
+    """The strings data[offsets[i]:offsets[i + 1]], which must be UTF-8."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def texts(strings: Iterable[str]) -> pa.Array:
+    encoded = [string.encode(errors="replace") for string in strings]
+    return packed_texts(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))
+
+
+def text(string: str) -> pa.Scalar:
+    return texts([string])[0]
+
+
+def matches(strings: pa.Array, pattern: str) -> Array:
+    """Which strings match `pattern` as a whole, in any letter case."""
+    return to_numpy(pc.match_substring_regex(strings, f"(?is)^(?:{pattern})$"))
+
+
+def only(array: pa.Array, where: Array) -> pa.Array:
+    """`array` with nulls wherever `where` is false."""
+    return array if where.all() else pc.if_else(from_numpy(where), array, pa.nulls(1, array.type)[0])
+
+
+def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One piece, with no dictionary or extension around its values, and one type for every kind of text."""
+    if isinstance(array, pa.ChunkedArray):
+        chunks = [plain(chunk) for chunk in array.chunks or [pa.nulls(0, array.type)]]
+        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    if pa.types.is_dictionary(array.type):
+        return plain(array.dictionary).take(array.indices)
+    if isinstance(array, pa.ExtensionArray):
+        return plain(array.storage)
+    if array.type in (pa.string(), pa.string_view(), pa.null()):
+        return array.cast(pa.large_string())
+    return array
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """The values of a plain array of any type as strings. Nulls stay."""
+    try:
+        return array.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, records and raw bytes have no text form in Arrow
+        return only(texts(map(str, array.to_pylist())), to_numpy(array.is_valid()))

@@ -1,0 +1,94 @@
+"""A training file in memory, from which the encoding and the matrix of any subset of the rows can be had."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastsvm.errors import DataError
+from fastsvm.files import PathLike
+from fastsvm.limits import MAX_DENSE_COLUMNS
+from fastsvm.matrices import Array, Matrix
+from fastsvm.tables.counts import Counts
+from fastsvm.tables.encoding import Encoding
+from fastsvm.tables.features import build_matrix, learn_column, take
+from fastsvm.tables.labels import Target, read_target
+from fastsvm.tables.layout import Hints
+from fastsvm.tables.options import ReadOptions, Roles, Task
+from fastsvm.tables.readers import read_table, refuse_table_options
+from fastsvm.tables.scaling import WIDE
+from fastsvm.tables.source import Text, open_source
+from fastsvm.tables.training import TrainingTable
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    task: Task
+    target: Array | None  # codes into `classes`, or float64
+    classes: Array | None
+    weights: Array | None
+    groups: Array | None
+    rows: Array  # of each kept row, its number from 0 among the file's data rows
+    notes: list[str]
+    _template: Encoding  # all that does not depend on the choice of rows
+    _features: Any  # the Values of a table's columns by name, or the matrix of LIBSVM text
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def target_name(self) -> str | None:
+        return self._template.target_name
+
+    def learn_encoding(self, subset: Array | None = None) -> Encoding:
+        """Medians and categories come from the rows in `subset` alone."""
+        if not self._is_table:
+            return self._template
+        columns = tuple(learn_column(name, take(values, subset)) for name, values in self._features.items())
+        return replace(self._template, columns=columns, width=sum(column.width for column in columns))
+
+    def matrix(self, encoding: Encoding, subset: Array | None = None, counts: Counts | None = None) -> Matrix:
+        """Unscaled, and the caller's own. `encoding` comes from `learn_encoding`."""
+        if not self._is_table:
+            return self._features.copy() if subset is None else self._features[subset]
+        columns = encoding.columns or ()
+        values = [take(self._features[column.name], subset) for column in columns]
+        return build_matrix(columns, values, encoding.sparse, counts)
+
+    @property
+    def _is_table(self) -> bool:
+        return isinstance(self._features, dict)
+
+
+def read_dataset(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
+    with open_source(path, options) as source:
+        if source.format == "libsvm":
+            refuse_table_options(source.name, [*roles.named(), *options.missing])
+            return _from_libsvm(source.content, roles.task)
+        table = read_table(source, options, Hints(roles.named()), streaming=False)
+        return _from_table(TrainingTable(table, roles))
+
+
+def _from_libsvm(text: Text, task: Task | None) -> Dataset:
+    from fastsvm.tables.libsvm import read_all
+
+    rows = read_all(text)
+    if len(rows.indices) == 0:
+        raise DataError(f"{text.name} holds no features. A line of LIBSVM text reads: label index:value ...")
+    target = Target(task, np.arange(len(rows))) if task == "outliers" else read_target(rows.labels, task)
+    base = min(1, int(rows.indices.min()))
+    width = int(rows.indices.max()) + 1 - base
+    cells = len(rows) * width
+    small, filled = width <= WIDE and cells <= 1 << 17, width <= MAX_DENSE_COLUMNS and 3 * len(rows.values) >= cells
+    encoding = Encoding(width, not (small or filled), index_base=base, spellings=target.spellings)
+    matrix = rows.matrix(base, width, encoding.sparse)
+    matrix = matrix if len(target.rows) == len(rows) else matrix[target.rows]
+    return Dataset(target.task, target.values, target.classes, None, None, target.rows, target.notes, encoding, matrix)
+
+
+def _from_table(table: TrainingTable) -> Dataset:
+    target, weights, groups, features = table.target, table.weights(), table.groups(), table.features()
+    template = table.template(features)
+    return Dataset(
+        target.task, target.values, target.classes, weights, groups, target.rows, table.notes, template, features
+    )

@@ -1,0 +1,142 @@
+"""The description, stored in a model, of how a file's columns become the columns of a matrix."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from fastsvm.errors import ModelError
+from fastsvm.limits import MAX_FEATURE_INDEX
+
+NUMBER_TYPES = ("float", "double", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the file: one number, a list of `size` numbers, or one of `categories`, where "" means missing."""
+
+    name: str
+    size: int | None = None
+    fills: tuple[float, ...] | None = None  # one for each number; None makes a missing number an error
+    categories: tuple[str, ...] | None = None
+
+    @property
+    def width(self) -> int:
+        return (self.size or 1) if self.categories is None else len(self.categories)
+
+    def feature_names(self) -> list[str]:
+        if self.categories is not None:
+            return [f"{self.name}={category or '(missing)'}" for category in self.categories]
+        return [self.name] if self.size is None else [f"{self.name}[{slot}]" for slot in range(self.size)]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    width: int
+    sparse: bool = False
+    columns: tuple[Column, ...] | None = None  # None: `width` plain numbers without names
+    places: tuple[str, ...] = ()  # every column of the training file, in order, for matching by count
+    header: bool = False  # whether the names are the user's own
+    target_name: str | None = None
+    weight_name: str | None = None
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    index_base: int = 1
+    spellings: tuple[str, ...] | None = None  # of the classes, in their order, where they were text
+    label_type: str | None = None  # Arrow's name for the type of the labels, where they were typed numbers
+
+    @classmethod
+    def numeric(cls, width: int, names: Sequence[str] | None = None, sparse: bool = False) -> "Encoding":
+        """Plain numeric columns without fill values, for a model that was fitted on an array or a DataFrame."""
+        if names is None:
+            return cls(int(width), sparse)
+        places = tuple(map(str, names))
+        return cls(int(width), sparse, tuple(map(Column, places)), places, header=True)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether a row of `width` numbers means something without the names of its columns."""
+        return all(column.categories is None for column in self.columns or ())
+
+    def feature_names(self) -> list[str]:
+        if self.columns is None:
+            return [str(index + self.index_base) for index in range(self.width)]
+        return [name for column in self.columns for name in column.feature_names()]
+
+    def to_json(self) -> dict[str, Any]:
+        columns = None if self.columns is None else [_as_json(column) for column in self.columns]
+        return _as_json(self) | {"columns": columns}
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Encoding":
+        fields = _checked(data, _ENCODING_FIELDS)
+        if fields["columns"] is not None:
+            fields["columns"] = tuple(Column(**_checked(column, _COLUMN_FIELDS)) for column in fields["columns"])
+        encoding = cls(**fields)
+        if encoding.columns is not None:
+            _require(sum(column.width for column in encoding.columns) == encoding.width, "width")
+            _require({column.name for column in encoding.columns} <= set(encoding.places), "places")
+        for column in encoding.columns or ():
+            if column.categories is None:
+                _require(column.fills is None or len(column.fills) == column.width, "fills")
+            else:
+                distinct = 0 < len(set(column.categories)) == column.width
+                _require(distinct and column.fills is None and column.size is None, "categories")
+        return encoding
+
+
+Check: TypeAlias = Callable[[Any], bool]
+
+
+def _is(kind: type) -> Check:
+    return lambda value: type(value) is kind
+
+
+def _optional(check: Check) -> Check:
+    return lambda value: value is None or check(value)
+
+
+def _list_of(check: Check) -> Check:
+    return lambda value: isinstance(value, list) and all(map(check, value))
+
+
+def _is_width(value: Any) -> bool:
+    return type(value) is int and value > 0
+
+
+_COLUMN_FIELDS: dict[str, Check] = {
+    "name": _is(str),
+    "size": _optional(lambda value: _is_width(value) and value <= MAX_FEATURE_INDEX),
+    "fills": _optional(_list_of(lambda value: type(value) is float and math.isfinite(value))),
+    "categories": _optional(_list_of(_is(str))),
+}
+_ENCODING_FIELDS: dict[str, Check] = {
+    "width": _is_width,
+    "sparse": _is(bool),
+    "columns": _optional(_is(list)),
+    "places": _list_of(_is(str)),
+    "header": _is(bool),
+    "target_name": _optional(_is(str)),
+    "weight_name": _optional(_is(str)),
+    "missing": _list_of(_is(str)),
+    "decimal": lambda value: value in (None, ".", ","),
+    "index_base": lambda value: type(value) is int and value in (0, 1),
+    "spellings": _optional(_list_of(_is(str))),
+    "label_type": lambda value: value in (None, *NUMBER_TYPES),
+}
+
+
+def _as_json(record: Column | Encoding) -> dict[str, Any]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in vars(record).items()}
+
+
+def _checked(data: Any, checks: dict[str, Check]) -> dict[str, Any]:
+    _require(isinstance(data, dict) and data.keys() == checks.keys(), "fields")
+    for key, check in checks.items():
+        _require(check(data[key]), key)
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+
+
+def _require(holds: bool, part: str) -> None:
+    if not holds:
+        raise ModelError(f"The model's description of its columns is damaged (bad {part}). Train the model again.")
