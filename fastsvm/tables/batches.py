@@ -53,7 +53,7 @@ def read_batches(
             yield from _libsvm_batches(source.content, encoding, counts, bool(keep), with_target)
         else:
             options = replace(options, missing=(*encoding.missing, *options.missing))
-            table = read_table(source, options, _hints(encoding, keep), streaming=True)
+            table = read_table(source, options, _hints(encoding), streaming=True)
             yield from _table_batches(table, encoding, counts, keep, with_target)
 
 
@@ -64,9 +64,9 @@ def encode_table(table: Any, encoding: Encoding, counts: Counts | None = None) -
     return build_matrix(match.columns, _values(table, next(table.chunks), match), encoding.sparse, counts)
 
 
-def _hints(encoding: Encoding, keep: Sequence[str]) -> Hints:
+def _hints(encoding: Encoding) -> Hints:
     categories = [category for column in encoding.columns or () for category in column.categories or ()]
-    names = [*encoding.places, *keep]
+    names = encoding.places if encoding.header else ()
     return Hints(names, frozenset([*categories, *(encoding.spellings or ())]), encoding.decimal)
 
 

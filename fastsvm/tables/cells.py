@@ -157,6 +157,7 @@ def _category(word: str, notation: Notation) -> str:
     word = unicodedata.normalize("NFC", word)
     if word in MISSING_TEXT or notation.marks_missing(word):
         return ""
+    word = " ".join(word.split())
     if word.lower() in ("true", "false"):
         return word.lower()
     if notation.decimal == "," and re.fullmatch(r"-?\d+,\d+", word):

@@ -41,10 +41,11 @@ class Dataset:
         return self._template.target_name
 
     def learn_encoding(self, subset: Array | None = None) -> Encoding:
-        """Medians and categories come from the rows in `subset` alone."""
+        """Medians and categories come from the rows in `subset` alone, and a row counts as often as its weight says."""
         if not self._is_table:
             return self._template
-        columns = tuple(learn_column(name, take(values, subset)) for name, values in self._features.items())
+        weights = self.weights if self.weights is None or subset is None else self.weights[subset]
+        columns = tuple(learn_column(name, take(values, subset), weights) for name, values in self._features.items())
         return replace(self._template, columns=columns, width=sum(column.width for column in columns))
 
     def matrix(self, encoding: Encoding, subset: Array | None = None, counts: Counts | None = None) -> Matrix:
@@ -65,7 +66,8 @@ def read_dataset(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
         if source.format == "libsvm":
             refuse_table_options(source.name, [*roles.named(), *options.missing])
             return _from_libsvm(source.content, roles.task)
-        table = read_table(source, options, Hints(roles.named()), streaming=False)
+        hints = Hints([name for name in roles.named() if not name.isdigit()])
+        table = read_table(source, options, hints, streaming=False)
         return _from_table(TrainingTable(table, roles))
 
 

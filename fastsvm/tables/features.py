@@ -21,11 +21,11 @@ def take(values: Values, rows: Array | slice | None) -> Values:
     return Coded(values.codes[rows], values.keys) if isinstance(values, Coded) else values[rows]
 
 
-def learn_column(name: str, values: Values) -> Column:
+def learn_column(name: str, values: Values, weights: Array | None) -> Column:
     if isinstance(values, Coded):
-        used = np.flatnonzero(np.bincount(values.codes))
+        used = np.flatnonzero(np.bincount(values.codes, weights if weights is not None and weights.any() else None))
         return Column(name, categories=tuple(values.keys[code] for code in used))
-    fills = tuple(_median(numbers) for numbers in values.reshape(len(values), -1).T)
+    fills = tuple(_median(numbers, weights) for numbers in values.reshape(len(values), -1).T)
     return Column(name, values.shape[1] if values.ndim == 2 else None, fills)
 
 
@@ -49,10 +49,20 @@ def build_matrix(columns: Sequence[Column], values: Sequence[Values], sparse: bo
     return (_sparse_matrix if sparse else _dense_matrix)(parts, starts)
 
 
-def _median(numbers: Array) -> float:
-    ordered = np.sort(numbers)  # NaN goes last; on columns of few values this is quicker than a partition
-    count = int(np.searchsorted(ordered, ordered.dtype.type(np.nan)))
-    return float(ordered[(count - 1) // 2]) / 2 + float(ordered[count // 2]) / 2 if count else 0.0
+def _median(numbers: Array, weights: Array | None) -> float:
+    """Of the numbers that are not NaN, or 0 if there is none."""
+    if weights is None:
+        ordered = np.sort(numbers)  # NaN goes last; on columns of few values this is quicker than a partition
+        count = int(np.searchsorted(ordered, ordered.dtype.type(np.nan)))
+        middle = ordered[[(count - 1) // 2, count // 2]] if count else [0.0, 0.0]
+    else:
+        rows = np.flatnonzero((weights > 0) & ~np.isnan(numbers))
+        if len(rows) == 0:
+            return 0.0
+        rows = rows[np.argsort(numbers[rows])]
+        below = np.cumsum(weights[rows] / weights.max())
+        middle = numbers[rows[np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))]]
+    return float(middle[0]) / 2 + float(middle[1]) / 2
 
 
 def _filled(column: Column, values: Array, counts: Counts) -> Array:

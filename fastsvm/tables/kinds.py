@@ -86,7 +86,8 @@ def _read_words(cells: Cells) -> Coded | str:
     all_differ = len(words) == len(cells) > _FEW / 2
     if all_differ or len(words) > max(_FEW, counts.sum() / 2):
         return "free text" if 2 * arrow.matches(words, ".* .*").sum() > len(words) else "identifiers"
-    return cells.categories()
+    coded = cells.categories()
+    return coded if len(coded.keys) > 1 else "the same in every row"
 
 
 def _are_amounts(words: pa.Array, counts: Array) -> bool:

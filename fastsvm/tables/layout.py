@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ _TITLE_ROWS = 30
 class Hints(NamedTuple):
     """What the options, or the model, lead one to expect."""
 
-    names: Iterable[str] = ()
+    names: Sequence[str] = ()
     categories: frozenset[str] = frozenset()
     decimal: str | None = None
 
@@ -63,24 +63,38 @@ def settle(sample: str, source: str, options: ReadOptions, hints: Hints) -> Layo
     if not rows:
         raise DataError(f"{source} holds no rows. Check the step that made it, and any --skip-rows.")
     width = _usual_width(rows)[0]
-    known = {fold(name) for name in hints.names}
-    if options.skip_rows is None and options.header is not False:
-        rows = rows[_title_rows(rows, width, known, hints.categories) :]
+    rows, header = _find_top(rows, source, options, hints)
     first = rows[0]
-    header = options.header if options.header is not None else _is_header(rows, known, hints.categories)
-    if header is None:
-        raise DataError(
-            f"{source}, line {first.start + 1 + (options.skip_rows or 0)} could be column names or data: "
-            f"{listed(first.cells, 8)}. Say which with --header or --no-header."
-        )
-    body = rows[header:]
     names = [first.cells[0].removeprefix("# "), *first.cells[1:]] if header else numbered(width)
     used = max(_filled_width(row.cells) for row in rows)
     names += [""] * (width - len(names)) if used <= len(names) else []
-    decimal = options.decimal or _decimal(body, delimiter, hints.decimal)
-    title_lines = first.start - bool(declared) if sample.split("\n", first.start)[:-1] != [""] * first.start else 0
+    decimal = options.decimal or _decimal(rows[header:], delimiter, hints.decimal)
+    title_lines = sum(map(bool, sample.split("\n", first.start)[:-1]))
     start = first.stop if header else first.start
     return Layout(delimiter, names, header, decimal, max(0, len(names) - used), title_lines, start)
+
+
+def _find_top(rows: list[_Row], source: str, options: ReadOptions, hints: Hints) -> tuple[list[_Row], bool]:
+    """The rows from the top of the table on, and whether the first is a header."""
+    if options.header is False:
+        return rows, False
+    place = f"{source}, line {rows[0].start + 1 + (options.skip_rows or 0)}"
+    titles = _thin_rows(rows) if options.skip_rows is None else 0
+    if titles and _is_header(rows[titles:], hints):
+        return rows[titles:], True
+    header = options.header or _is_header(rows, hints)
+    if header is None:
+        raise DataError(
+            f"{place} could be column names or data: {listed(rows[0].cells, 8)}. "
+            "Say which with --header or --no-header."
+        )
+    # Above data, a thin row could be data too, so it is never dropped unasked.
+    if titles and header and not options.header and len(rows[titles].cells) > 2:
+        raise DataError(
+            f"{place} looks like a title, but no column names follow it. Use --skip-rows {rows[titles].start}, "
+            "or say what the line is with --header or --no-header."
+        )
+    return rows, header
 
 
 def _rows(sample: str, delimiter: str, limit: int) -> list[_Row]:
@@ -125,23 +139,26 @@ def _delimiter(sample: str) -> str:
     return " " if last and len(last[0].cells) > 1 and any(map(is_number, last[0].cells)) else ","
 
 
-def _title_rows(rows: list[_Row], width: int, known: set[str], categories: frozenset[str]) -> int:
-    """How many short or half-empty rows stand above a header. Above data they could be data, so none is dropped."""
-    used = len({at for row in rows[:100] for at, cell in enumerate(row.cells) if cell})
+def _thin_rows(rows: list[_Row]) -> int:
+    """How many rows at the top are short or half empty, as titles are."""
+    used = min(_usual_width(rows)[0], len({at for row in rows[:100] for at, cell in enumerate(row.cells) if cell}))
     for at, row in enumerate(rows[:_TITLE_ROWS]):
-        if 2 * sum(map(bool, row.cells)) > min(used, width) and len(row.cells) >= min(used, width) - (width > 3):
-            return at if at and _is_header(rows[at:], known, categories) else 0
+        # R's header lacks one name. It is no title, and the next line's length will be reported.
+        if 2 * sum(map(bool, row.cells)) > used and len(row.cells) >= used - (used > 3):
+            return at
     return 0
 
 
-def _is_header(rows: list[_Row], known: set[str], categories: frozenset[str]) -> bool | None:
+def _is_header(rows: list[_Row], hints: Hints) -> bool | None:
     """Whether the first row names the columns, or None if the signs disagree."""
-    first = rows[0].cells
+    first, known = rows[0].cells, {fold(name) for name in hints.names}
     below = [[row.cells[at] for row in rows[1:41] if at < len(row.cells)] for at in range(len(first))]
     words = [at for at, cell in enumerate(first) if not is_number(cell) and not is_missing_number(cell)]
-    fresh = [at for at in words if first[at] not in below[at] and first[at] not in categories]
+    fresh = [at for at in words if first[at] not in below[at] and first[at] not in hints.categories]
     if any(fold(first[at]) in known or fold(first[at]) in TARGET_NAMES for at in fresh):
         return True
+    if len(first) > 1 and first == list(filter(set(first).__contains__, hints.names)):
+        return True  # numbers, but the model's own names in their order
     if len(first) > 2 and [cell for cell in first if cell] == [str(at) for at in range(sum(map(bool, first)))]:
         return None  # the names that pandas gives to the columns of an array
     has_numbers = any(map(is_number, first))

@@ -60,7 +60,7 @@ def read_runs(text: Text) -> Iterator[SparseRows]:
     while True:
         data = block.encode()
         if len(data) > len(buffers.label_bytes):
-            buffers = Buffers.sized(2 * len(data))
+            buffers = Buffers.sized(len(data) + len(data) // 8)
         yield _in_order(_scanned(data, buffers, text.name, line))
         line, block = text.lines_read + 1, text.read(BLOCK)
         if not block:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from fastsvm.errors import DataError, SettingsError
+from fastsvm.limits import MAX_DENSE_COLUMNS
 from fastsvm.matrices import Array, Matrix, csr
 
 Method: TypeAlias = Literal["standard", "range", "none"]
@@ -31,8 +32,7 @@ class Scaling:
         weights = np.ones(matrix.shape[0]) if weights is None else np.asarray(weights, np.float64)
         if not weights.any():
             raise DataError("No row has a weight above 0. Check the --weight column.")
-        is_dense = isinstance(matrix, np.ndarray)
-        columns = (_DenseColumns if is_dense else _SparseColumns)(matrix, weights / weights.max())
+        columns = (_DenseColumns if isinstance(matrix, np.ndarray) else _SparseColumns)(matrix, weights / weights.max())
         low, high = columns.extremes()
         half = high / 2 - low / 2  # halved first, or it could overflow
         # A column that varies by rounding alone, as 0.3 and 0.1 + 0.2 do, is constant: it is moved but not stretched.
@@ -43,7 +43,11 @@ class Scaling:
             mean, deviation, two_valued = _moments(columns, low, high, offset, spread)
             offset = np.where(constant | two_valued, low, offset + mean * spread)
             factor = factor / np.where(constant, 1.0, np.where(two_valued, 2.0, np.maximum(deviation, 1e-15)))
-        return cls(offset if is_dense else np.zeros_like(offset), factor)
+        if isinstance(columns, _DenseColumns):
+            return cls(offset, factor)
+        scaling = cls(np.zeros(matrix.shape[1]), np.ones(matrix.shape[1]))
+        scaling.factor[columns.used] = factor
+        return scaling
 
     def apply(self, matrix: Matrix, in_place: bool = False) -> Matrix:
         """The scaled matrix. Columns of a sparse matrix past those of training pass through unchanged."""
@@ -71,7 +75,8 @@ def default_method(matrix: Matrix) -> Method:
         return "standard"
     # A table with many categories is wide too, but its columns that are not 0/1 are well filled, and need scaling.
     measured = matrix.indices[matrix.data != 1]
-    return "standard" if len(measured) > rows * len(np.unique(measured)) / 4 else "none"
+    is_table = width <= MAX_DENSE_COLUMNS and 4 * len(measured) > rows * np.count_nonzero(np.bincount(measured))
+    return "standard" if is_table else "none"
 
 
 def _moments(columns: Any, low: Array, high: Array, middle: Array, half: Array) -> tuple[Array, Array, Array]:
@@ -112,12 +117,13 @@ class _DenseColumns:
 
 
 class _SparseColumns:
-    """The same for CSR, where the zeros that are not stored count too."""
+    """The same for the `used` columns of CSR, those with an entry. The zeros that are not stored count too."""
 
     def __init__(self, matrix: Any, weights: Array) -> None:
         if not weights.all():
             matrix, weights = matrix[np.flatnonzero(weights)], weights[weights > 0]
-        self.values, self.at, self.width = matrix.data, matrix.indices, matrix.shape[1]
+        self.used, self.at = np.unique(matrix.indices, return_inverse=True)
+        self.values, self.width = matrix.data, len(self.used)
         self.weights, self.total = np.repeat(weights, np.diff(matrix.indptr)), weights.sum()
         self.has_zeros = np.bincount(self.at, minlength=self.width) < len(weights)
         self.zero_weights = np.maximum(self.total - np.bincount(self.at, self.weights, self.width), 0) * self.has_zeros

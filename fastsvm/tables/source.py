@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ _FOREIGN = {
     rb"\x93NUMPY": "a NumPy array",
     rb"ARROW1": "an Arrow file",
 }
-_LIBSVM_LINE = re.compile(r"(?m)^[ \t]*([^\s,;:#]+[ \t]+|[\d,]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[^\s,;:]+([ \t]|$)")
+_LIBSVM_LINE = re.compile(r"([^\s:]++\s++)?((qid|\d++):[^\s,;:]++\s*+)++")
 _LIBSVM_SUFFIXES = {".libsvm", ".svm", ".svmlight"}
 
 
@@ -66,7 +67,7 @@ class Text:
         with reading(self.name):
             try:
                 block = self._stream.read(size) + self._stream.readline()
-                if block[:20].count("\0") < max(2, len(block[:20]) // 3):  # as every other byte of UTF-16 is
+                if not re.match("\0?([^\0]\0){3}", block):  # UTF-16 without a BOM passes for UTF-8 with NULs
                     return block if block.endswith("\n") or not block else block + "\n"
             except UnicodeError:
                 pass
@@ -148,5 +149,6 @@ def _text_format(start: str, suffixes: list[str], options: ReadOptions) -> Forma
     if _LIBSVM_SUFFIXES.intersection(suffixes):
         return "libsvm"
     # A line of one word may be a label without features, so it shows nothing.
-    lines = [line for line in re.sub("#.*", "", start[: 1 << 16]).split("\n") if re.search(r"[\s,;:]", line.strip())]
-    return "libsvm" if lines and all(map(_LIBSVM_LINE.match, lines[:2])) else "csv"
+    lines = (line.partition("#")[0].strip() for line in io.StringIO(start))
+    votes = [bool(_LIBSVM_LINE.fullmatch(line)) for line in islice(filter(re.compile(r"[\s,;:]").search, lines), 10)]
+    return "libsvm" if votes and 2 * sum(votes) >= len(votes) else "csv"
