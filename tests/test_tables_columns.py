@@ -168,6 +168,7 @@ def test_parquet_types(parquet):
             "fixed": pa.array([[1], [2], [3]], pa.list_(pa.float32(), 1)),
             "day": [datetime.date(2024, 1, 1)] * 3,
             "record": [{"a": 1}] * 3,
+            "map": pa.array([[("a", 1)]] * 3, pa.map_(pa.string(), pa.int8())),
             "nothing": [None] * 3,
             "label": ["NA", "b", "b"],
         }

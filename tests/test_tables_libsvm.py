@@ -99,7 +99,7 @@ def reference(text):
             label = "" if ":" in words[0] else words.pop(0)
             pairs = [word.partition(":")[::2] for word in words if not word.startswith("qid:")]
             try:
-                entries = {int(index): float(value) for index, value in pairs if index.isdigit()}
+                entries = {int(index): float(value) for index, value in pairs if re.fullmatch(r"\d{1,18}", index)}
             except ValueError:
                 return None
             fits = len(entries) == len(pairs) and max(entries, default=0) <= 10**8

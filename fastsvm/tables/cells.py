@@ -60,7 +60,7 @@ class Cells:
 
     @property
     def is_list(self) -> bool:
-        return isinstance(self.array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+        return type(self.array) in (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)  # a map is a subclass
 
     @property
     def is_typed_number(self) -> bool:

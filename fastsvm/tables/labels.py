@@ -46,7 +46,8 @@ def read_target(cells: Cells, task: Task | None) -> Target:
         rows = np.flatnonzero(~np.isnan(values))
         target = Target("regress", rows, values[rows])
     if len(target.rows) == 0:
-        raise DataError(f"{cells.origin.source} has no values in {quoted(cells.name)}. Name another --target.")
+        remedy = "Fill them in, name another --target, or use --task outliers."
+        raise DataError(f"{cells.origin.source} has no values in {quoted(cells.name)}. {remedy}")
     if len(target.rows) < len(cells):
         gaps = cells.take(np.delete(np.arange(len(cells)), target.rows))
         words = [word for word in gaps.distinct[1].to_pylist() if word]

@@ -1,4 +1,7 @@
-"""The compiled scanner of LIBSVM text: `label index:value index:value ... # comment`, a row to a line."""
+"""The compiled scanner of LIBSVM text: `label index:value index:value ... # comment`, a row to a line.
+
+The hottest loops index with unsigned integers, which spares Numba's test for negative ones.
+"""
 
 from typing import NamedTuple
 
@@ -46,18 +49,20 @@ def _word_end(text: Array, at: int) -> int:
 
 @inner
 def _append(text: Array, start: int, stop: int, target: Array, ends: Array, count: int) -> None:
-    for at in range(start, stop):
-        target[ends[count] + at - start] = text[at]
-    ends[count + 1] = ends[count] + stop - start
+    end = ends[count]
+    for step in range(stop - start):
+        target[np.uint64(end + step)] = text[np.uint64(start + step)]
+    ends[count + 1] = end + stop - start
 
 
 @inner
 def _digits(text: Array, at: int, number: int) -> tuple[int, int]:
-    """Append the digits from `at` on to `number`, which stops growing short of overflow."""
-    while ZERO <= text[at] <= ZERO + 9:
-        number = min(number, 10**17) * 10 + (text[at] - ZERO)
+    """Append the digits from `at` on to `number`, which means nothing once it has more than 18."""
+    total = np.uint64(number)
+    while ZERO <= text[np.uint64(at)] <= ZERO + 9:
+        total = total * np.uint64(10) + np.uint64(text[np.uint64(at)] - ZERO)
         at += 1
-    return at, number
+    return at, np.int64(total)  # type: ignore[return-value]
 
 
 @inner
@@ -120,7 +125,7 @@ def scan(text: Array, max_index: int, out: Buffers) -> tuple[int, int, int]:
             at = _word_end(text, at)
         else:
             colon, index = _digits(text, at, 0)
-            if colon == at or text[colon] != COLON or index > max_index or _ends_word(text[colon + 1]):
+            if not 0 < colon - at <= 18 or text[colon] != COLON or index > max_index or _ends_word(text[colon + 1]):
                 return rows, hard, at
             at, value = _plain_value(text, colon + 1)
             if np.isnan(value):

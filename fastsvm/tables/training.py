@@ -55,6 +55,7 @@ class TrainingTable:
         return codes.astype(np.int64)
 
     def features(self) -> dict[str, Values]:
+        _check_width(len(self._at.features))
         features: dict[str, Values] = {}
         left_out = defaultdict(list)
         for position in self._at.unused_labels:
@@ -139,11 +140,14 @@ def _shape(features: dict[str, Values], rows: int) -> tuple[int, bool]:
     """The width of the matrix, and whether it is so large and so empty that it should be sparse."""
     widths = {name: len(cells.keys) if isinstance(cells, Coded) else cells[0].size for name, cells in features.items()}
     width = sum(widths.values())
-    if width > MAX_DENSE_COLUMNS:
-        widest = max(widths, key=widths.__getitem__)
-        raise DataError(
-            f"The table makes {width:,} features, {widths[widest]:,} of them from {quoted(widest)}, and the limit is "
-            f"{MAX_DENSE_COLUMNS:,}. Leave columns out with --ignore, or save the data as LIBSVM text."
-        )
+    _check_width(width, f" (the most from {quoted(max(widths, key=widths.__getitem__))})")
     stored = sum(1 if isinstance(features[name], Coded) else size for name, size in widths.items())
     return width, width > max(256, 10 * stored) and rows * width > 1 << 22
+
+
+def _check_width(width: int, detail: str = "") -> None:
+    if width > MAX_DENSE_COLUMNS:
+        raise DataError(
+            f"The table makes {width:,} features{detail}, and the limit is {MAX_DENSE_COLUMNS:,}. "
+            "Leave columns out with --ignore, or save the data as LIBSVM text."
+        )
