@@ -26,16 +26,21 @@ OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy",
 compile_listeners: list[Callable[[], None]] = []  # told whenever a function is about to be compiled
 
 
-def jit(function: Callable[..., Any]) -> Any:
+def jit(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function`, for Python to call, and keep the machine code on disk."""
-    dispatcher = numba.njit(**OPTIONS)(function)
+    dispatcher = numba.njit(**OPTIONS, **options)(function)
     dispatcher._cache = _DiskCache(function) if _cache_folder() else _NoCache()
     return dispatcher
 
 
+def jit_sums(function: Callable[..., Any]) -> Any:
+    """Like `jit`, but sums may be reordered and so vectorised. NaN and infinity keep their meaning."""
+    return jit(function, fastmath={"reassoc", "contract"})
+
+
 def inner(function: Callable[..., Any]) -> Any:
     """Compile `function` as a part of its compiled callers. Python cannot call it."""
-    return numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+    return numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True, fastmath=False)(function)
 
 
 def _source_digest() -> str:

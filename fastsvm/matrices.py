@@ -10,7 +10,9 @@ Array: TypeAlias = NDArray[Any]
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Matrix: TypeAlias = "Array | csr_array"
+    Matrix: TypeAlias = Array | csr_array
+else:
+    Matrix = Any
 
 
 def is_sparse(data: object) -> bool:

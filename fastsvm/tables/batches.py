@@ -45,16 +45,17 @@ def read_batches(
     counts: Counts,
     keep: Sequence[str] = (),
     with_target: bool = False,
+    most_rows: int = 1 << 20,
 ) -> Iterator[Batch]:
     """One matrix row for each data row, in order. A file without data rows gives one empty batch."""
     with open_source(path, options) as source:
         if source.format == "libsvm":
             refuse_table_options(source.name, [*(name for name in keep if name != "label"), *options.missing])
-            yield from _libsvm_batches(source.content, encoding, counts, bool(keep), with_target)
+            yield from _libsvm_batches(source.content, encoding, counts, bool(keep), with_target, most_rows)
         else:
             options = replace(options, missing=(*encoding.missing, *options.missing))
             table = read_table(source, options, _hints(encoding), streaming=True)
-            yield from _table_batches(table, encoding, counts, keep, with_target)
+            yield from _table_batches(table, encoding, counts, keep, with_target, most_rows)
 
 
 def encode_table(table: Any, encoding: Encoding, counts: Counts | None = None) -> Matrix:
@@ -75,13 +76,13 @@ def _values(table: Table, chunk: Chunk, match: Match) -> list[Values]:
     return [read_column(table.cells(chunk, position), column) for position, column in pairs]
 
 
-def _spans(rows: int, encoding: Encoding, sparse: bool) -> list[slice]:
-    step = max(1, rows if sparse else _BATCH_CELLS // encoding.width)
+def _spans(rows: int, encoding: Encoding, most_rows: int) -> list[slice]:
+    step = max(1, min(most_rows, rows if encoding.sparse else _BATCH_CELLS // encoding.width))
     return [slice(start, min(start + step, rows)) for start in range(0, max(1, rows), step)]
 
 
 def _table_batches(
-    table: Table, encoding: Encoding, counts: Counts, keep: Sequence[str], with_target: bool
+    table: Table, encoding: Encoding, counts: Counts, keep: Sequence[str], with_target: bool, most_rows: int
 ) -> Iterator[Batch]:
     match = match_columns(table, encoding, with_target)
     names = Names(table.source, table.names)
@@ -92,7 +93,7 @@ def _table_batches(
         kept = {table.names[at]: table.cells(chunk, at).array for at in kept_at}
         target = table.cells(chunk, match.target) if with_target and match.target is not None else None
         weights = None if target is None or match.weight is None else _weights(table.cells(chunk, match.weight), target)
-        for rows in _spans(len(chunk), encoding, encoding.sparse):
+        for rows in _spans(len(chunk), encoding, most_rows):
             yield Batch(
                 build_matrix(match.columns, [take(column, rows) for column in values], encoding.sparse, counts),
                 {name: column[rows] for name, column in kept.items()},
@@ -111,7 +112,9 @@ def _weights(cells: Cells, target: Cells) -> Array:
     return weights
 
 
-def _libsvm_batches(text: Text, encoding: Encoding, counts: Counts, keep: bool, with_target: bool) -> Iterator[Batch]:
+def _libsvm_batches(
+    text: Text, encoding: Encoding, counts: Counts, keep: bool, with_target: bool, most_rows: int
+) -> Iterator[Batch]:
     from fastsvm.tables.libsvm import read_runs
 
     if not encoding.is_numeric:
@@ -123,7 +126,7 @@ def _libsvm_batches(text: Text, encoding: Encoding, counts: Counts, keep: bool, 
                 f"{run.place(int(run.indices.argmin()))} has a feature 0, but the model's features are numbered from "
                 "1. Write this file and the training file with the same numbering."
             )
-        for span in _spans(len(run), encoding, encoding.sparse):
+        for span in _spans(len(run), encoding, most_rows):
             rows = run.part(span.start, span.stop)
             # Features that training never saw still add to a distance, in LIBSVM too, so they stay.
             width = max(encoding.width, int(rows.indices.max(initial=0)) + 1 - base)

@@ -66,20 +66,23 @@ def target_values(cells: Cells) -> Array:
 def target_codes(cells: Cells, classes: Array) -> Array:
     """Each row's index in `classes`, or MISSING, or UNKNOWN for a label that is not among them."""
     codes, distinct = cells.distinct
+    return label_codes(distinct.to_pylist(), classes, cells.notation)[codes]
+
+
+def label_codes(words: list[str], classes: Array, notation: Notation) -> Array:
+    """The same for labels as text."""
     kind = "U" if classes.dtype.kind in "OS" else classes.dtype.kind
-    labels = [_label(str(label).strip(), "U", cells.notation) if kind == "U" else label for label in classes.tolist()]
+    labels = [_label(str(label).strip(), "U", notation) if kind == "U" else label for label in classes.tolist()]
     known = {label: code for code, label in enumerate(labels)}
 
     def code(word: str) -> int:
-        missing = (
-            word in MISSING_TEXT or cells.notation.marks_missing(word) or (kind != "U" and is_missing_number(word))
-        )
-        label = _label(word, kind, cells.notation)
+        missing = word in MISSING_TEXT or notation.marks_missing(word) or (kind != "U" and is_missing_number(word))
+        label = _label(word, kind, notation)
         if isinstance(label, Decimal) and kind == "f":
             label = classes.dtype.type(label).item()
         return known.get(label, MISSING if missing else UNKNOWN)
 
-    return np.array([code(word) for word in distinct.to_pylist()], np.int64)[codes]
+    return np.array([code(word) for word in words], np.int64)
 
 
 def read_weights(cells: Cells) -> Array:

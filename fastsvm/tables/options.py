@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from fastsvm.errors import SettingsError
+from fastsvm.settings import Task
 
 Format: TypeAlias = Literal["parquet", "csv", "libsvm"]
-Task: TypeAlias = Literal["classify", "regress", "outliers"]
 
 _DELIMITER_WORDS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastsvm.errors import DataError, SettingsError
 from fastsvm.limits import MAX_DENSE_COLUMNS
 from fastsvm.matrices import Array, Matrix, csr
-
-Method: TypeAlias = Literal["standard", "range", "none"]
 
 WIDE = 1_000  # columns, past which sparse data is taken for text
 _BLOCK_CELLS = 1 << 16  # temporaries stay in the cache, and no second matrix is made
@@ -24,7 +22,7 @@ class Scaling:
     factor: Array
 
     @classmethod
-    def learn(cls, matrix: Matrix, method: Method, weights: Array | None = None) -> "Scaling | None":
+    def learn(cls, matrix: Matrix, method: str, weights: Array | None = None) -> "Scaling | None":
         if method == "none":
             return None
         if method not in ("standard", "range"):
@@ -32,7 +30,7 @@ class Scaling:
         weights = np.ones(matrix.shape[0]) if weights is None else np.asarray(weights, np.float64)
         if not weights.any():
             raise DataError("No row has a weight above 0. Check the --weight column.")
-        columns = (_DenseColumns if isinstance(matrix, np.ndarray) else _SparseColumns)(matrix, weights / weights.max())
+        columns = _columns(matrix, weights)
         low, high = columns.extremes()
         half = high / 2 - low / 2  # halved first, or it could overflow
         # A column that varies by rounding alone, as 0.3 and 0.1 + 0.2 do, is constant: it is moved but not stretched.
@@ -68,7 +66,7 @@ class Scaling:
         return scaled
 
 
-def default_method(matrix: Matrix) -> Method:
+def default_method(matrix: Matrix) -> str:
     """None for wide sparse data, where z-scores would blow up the rarest words; otherwise standard."""
     rows, width = matrix.shape
     if isinstance(matrix, np.ndarray) or width <= WIDE:
@@ -77,6 +75,18 @@ def default_method(matrix: Matrix) -> Method:
     measured = matrix.indices[matrix.data != 1]
     is_table = width <= MAX_DENSE_COLUMNS and 4 * len(measured) > rows * np.count_nonzero(np.bincount(measured))
     return "standard" if is_table else "none"
+
+
+def column_moments(matrix: Matrix, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean and variance of each column; of a sparse matrix, only of the columns that have an entry."""
+    columns = _columns(matrix, weights)
+    origin = columns.first_row()  # a constant column then has a variance of exactly 0
+    mean = columns.mean(lambda x, at: x - origin[at])
+    return origin + mean, columns.mean(lambda x, at: np.square(x - origin[at] - mean[at]))
+
+
+def _columns(matrix: Matrix, weights: Array) -> "_DenseColumns | _SparseColumns":
+    return (_DenseColumns if isinstance(matrix, np.ndarray) else _SparseColumns)(matrix, weights / weights.max())
 
 
 def _moments(columns: Any, low: Array, high: Array, middle: Array, half: Array) -> tuple[Array, Array, Array]:
@@ -103,6 +113,9 @@ class _DenseColumns:
             block, weights = self.matrix[rows], self.weights[rows]
             yield (block, weights) if weights.all() else (block[weights > 0], weights[weights > 0])
 
+    def first_row(self) -> Array:
+        return self.matrix[self.weights.argmax()].astype(np.float64)
+
     def extremes(self) -> tuple[Array, Array]:
         low, high = np.full(self.matrix.shape[1], np.inf), np.full(self.matrix.shape[1], -np.inf)
         for block, _ in self._blocks():
@@ -123,10 +136,13 @@ class _SparseColumns:
         if not weights.all():
             matrix, weights = matrix[np.flatnonzero(weights)], weights[weights > 0]
         self.used, self.at = np.unique(matrix.indices, return_inverse=True)
-        self.values, self.width = matrix.data, len(self.used)
+        self.values, self.width, self.first_size = matrix.data, len(self.used), matrix.indptr[1]
         self.weights, self.total = np.repeat(weights, np.diff(matrix.indptr)), weights.sum()
         self.has_zeros = np.bincount(self.at, minlength=self.width) < len(weights)
         self.zero_weights = np.maximum(self.total - np.bincount(self.at, self.weights, self.width), 0) * self.has_zeros
+
+    def first_row(self) -> Array:
+        return np.bincount(self.at[: self.first_size], self.values[: self.first_size], self.width)
 
     def extremes(self) -> tuple[Array, Array]:
         low, high = np.where(self.has_zeros, 0, np.inf), np.where(self.has_zeros, 0, -np.inf)

@@ -1,0 +1,99 @@
+"""The benchmark cases. The real ones need FASTSVM_BENCH_DATA, the folder that docs/performance.md describes."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import minmax_scale, scale
+
+DATA = os.environ.get("FASTSVM_BENCH_DATA")
+
+
+@dataclass(frozen=True)
+class Case:
+    file: str
+    parameters: dict
+    prepare: Callable = lambda x, y: (x, y)
+    estimator: str = "SVC"
+
+    def load(self):
+        """Features and target, shuffled."""
+        x, y = self.prepare(*read(self.file))
+        order = np.random.default_rng(0).permutation(len(y))
+        return x[order], y[order]
+
+
+def read(name):
+    path = Path(DATA) / name
+    if name.endswith(".parquet"):
+        table = pq.read_table(path)
+        x = np.column_stack([column.to_numpy() for column in table.drop(["label"]).columns])
+        y = table["label"].to_numpy()
+        return x.astype(np.float64), y.astype(str) if y.dtype == object else y
+    x, y = load_svmlight_file(path)
+    x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)  # the peers take no other
+    return x, y
+
+
+def synthetic(rows, columns=20, seed=0):
+    """Two classes split by a curved surface, with noise near it."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, columns))
+    return x, (x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3] + 0.3 * rng.normal(size=rows) > 0).astype(int)
+
+
+def z_scores(x, y):
+    return scale(x), y
+
+
+def unit_range(x, y):
+    return minmax_scale(x), y
+
+
+def garments(x, y):
+    return x / 255, np.isin(y, [0, 2, 4]).astype(int)
+
+
+def tf_idf(x, y):
+    return TfidfTransformer().fit_transform(x), (y > 10).astype(int)
+
+
+def both_z_scores(x, y):
+    return scale(x), scale(y.astype(np.float64))
+
+
+DENSE = {
+    "magic04": Case("magic04.parquet", {"C": 10, "gamma": 0.1}, z_scores),
+    "magic04-large-C": Case("magic04.parquet", {"C": 1000, "gamma": 0.1}, z_scores),
+    "ijcnn1": Case("ijcnn1.parquet", {"C": 32, "gamma": 2}),
+    "cod-rna": Case("cod-rna.parquet", {"C": 8, "gamma": 0.125}),
+    "skin_nonskin": Case("skin_nonskin.parquet", {"C": 1, "gamma": 1 / 3}, z_scores),
+    "covtype-100k": Case("covtype_binary_100k.parquet", {"C": 10, "gamma": 8}, unit_range),
+    "fashion": Case("fashion_mnist_20k.parquet", {"C": 10, "gamma": 0.01}, garments),
+    "letter": Case("letter.parquet", {"C": 10, "gamma": 0.2}, z_scores),
+}
+SPARSE = {
+    "a9a": Case("a9a.libsvm.gz", {"C": 1, "gamma": 8 / 123}),
+    "a9a-large-C": Case("a9a.libsvm.gz", {"C": 100, "gamma": 0.5}),
+    "w8a": Case("w8a.libsvm.gz", {"C": 64, "gamma": 1 / 128}),
+    "news20": Case("news20.libsvm.gz", {"C": 10, "gamma": 1}, tf_idf),
+}
+SUITE = {
+    **DENSE,
+    **SPARSE,
+    "a9a-linear": Case("a9a.libsvm.gz", {"C": 1, "kernel": "linear"}),
+    "california-SVR": Case("california_housing.parquet", {"C": 10, "gamma": 0.5}, both_z_scores, "SVR"),
+}
+FAMILY = {
+    "magic04-NuSVC": Case("magic04.parquet", {"nu": 0.35, "gamma": 0.1}, z_scores, "NuSVC"),
+    "california-NuSVR": Case("california_housing.parquet", {"C": 10, "gamma": 0.5}, both_z_scores, "NuSVR"),
+    "cod-rna-one-class": Case("cod-rna.parquet", {"nu": 0.1, "gamma": 0.125}, estimator="OneClassSVM"),
+    "fashion-10-classes": Case("fashion_mnist_20k.parquet", {"C": 10, "gamma": 0.01}, lambda x, y: (x / 255, y)),
+    "magic04-poly": Case("magic04.parquet", {"C": 1, "gamma": 0.1, "kernel": "poly", "coef0": 1}, z_scores),
+}
+CASES = {**SUITE, **FAMILY}

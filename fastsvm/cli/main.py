@@ -1,0 +1,80 @@
+"""The `fastsvm` program: its commands, and how failures become messages and exit codes."""
+
+import gc
+import io
+import os
+import signal
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from fastsvm import __version__
+from fastsvm.cli.evaluate import evaluate
+from fastsvm.cli.predict import predict
+from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, say
+from fastsvm.cli.train import train
+from fastsvm.errors import FastsvmError, SettingsError
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+            code = _discard_output(0)
+        except FastsvmError as error:
+            say(f"Error: {error}")
+            code = BAD_USAGE if isinstance(error, SettingsError) else BAD_DATA
+        except OSError as error:
+            say(f"Error: {error.filename or 'standard output'}: {error.strerror or error}.")
+            code = _discard_output(BAD_DATA)
+        except MemoryError:
+            say("Error: Out of memory. Lower --memory, or use fewer rows or columns.")
+            code = BAD_DATA
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            code = INTERRUPTED
+        ctx.exit(code)
+
+
+def _discard_output(code: int) -> int:
+    """Python flushes once more at exit, and would report the same failure as a traceback."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return code
+
+
+@click.group(
+    cls=_Program,
+    commands=[train, predict, evaluate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="fastsvm")
+def program() -> None:
+    """Exact kernel support vector machines, straight from a Parquet, CSV or LIBSVM file.
+
+    \b
+      fastsvm train data.parquet -o model.npz
+      fastsvm predict model.npz new.csv
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here needs its threads, which are slow to start
+    gc.set_threshold(200_000)  # importing Numba makes many objects and no garbage
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        program(prog_name="fastsvm")
+    finally:
+        gc.freeze()  # spares the exit a last collection

@@ -1,0 +1,50 @@
+"""fastsvm predict"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fastsvm.cli import options as shared
+from fastsvm.cli.terminal import announce_compilation, say
+from fastsvm.files import check_writable
+
+if TYPE_CHECKING:
+    from fastsvm.model.model import Model
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL")
+@click.argument("data")
+@click.option("-o", "--output", metavar="OUT", help="CSV, or Parquet if it ends so. Default: standard output.")
+@click.option("--scores", is_flag=True, help="Add the decision values.")
+@click.option("--proba", is_flag=True, help="Add the probabilities, for a model trained with --probability.")
+@click.option("--keep", multiple=True, metavar="COL", help="Copy an input column to the output. Repeatable.")
+@shared.threads_option
+@shared.reading_options
+def predict(model_file: str, data: str, output: str | None, **options: Any) -> None:
+    """Write one prediction for each row of DATA, in order."""
+    if output not in (None, "-"):
+        check_writable(output or "", [model_file, data])
+    from fastsvm.model.predictions import prediction_columns
+    from fastsvm.tables.batches import read_batches
+    from fastsvm.tables.counts import Counts
+    from fastsvm.tables.output import write_predictions
+
+    model, counts, reading = open_model(model_file), Counts(), shared.read_options(options)
+    batches = read_batches(data, reading, model.encoding, counts, options["keep"], most_rows=model.batch_rows)
+    with write_predictions(output) as writer:
+        for batch in batches:
+            writer.write(prediction_columns(model, batch, options["scores"], options["proba"], options["threads"]))
+    for note in counts.notes():
+        say(note)
+
+
+def open_model(path: str) -> "Model":
+    """Load a model for use, and warn if it was never proved optimal."""
+    from fastsvm.model.archive import load
+
+    announce_compilation()
+    model = load(path)
+    if model.report.warning():
+        say(f"Warning: training stopped before it converged ({model.report.status}).")
+    return model

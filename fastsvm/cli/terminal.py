@@ -1,0 +1,77 @@
+"""Results to standard output; messages and progress to standard error. Users' text never steers the terminal."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+BAD_DATA, BAD_USAGE, NOT_CONVERGED, INTERRUPTED = 1, 2, 3, 130
+LOG_INTERVAL = 5  # seconds between progress lines where there is no terminal
+
+
+def printable(text: object) -> str:
+    """Control characters, line ends among them, spelt out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def say(message: str) -> None:
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+
+
+def show(lines: Iterable[str]) -> None:
+    print(*map(printable, lines), sep="\n")
+
+
+def show_json(result: dict[str, Any]) -> None:
+    from fastsvm.model.report import finite_json
+
+    print(json.dumps(finite_json(result)))
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
+    """Lines with aligned columns: the first `left` of them to the left, the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    aligns = [str.ljust if at < left else str.rjust for at in range(len(widths))]
+    return ["  ".join(f(cell, w) for f, cell, w in zip(aligns, row, widths, strict=True)).rstrip() for row in cells]
+
+
+def announce_compilation() -> None:
+    """Explain the wait, once, if this run has to compile."""
+    from fastsvm.jit import compile_listeners
+
+    def announce() -> None:
+        compile_listeners.clear()
+        say("Compiling for this processor; later runs will start at once.")
+
+    compile_listeners[:] = [announce]
+
+
+@contextmanager
+def progress_display(quiet: bool = False) -> Iterator[Callable[[Any], None] | None]:
+    """A listener for anything with `share_done`, `seconds` and a text: a live bar on a terminal, else plain lines."""
+    from fastsvm.learn.progress import at_intervals
+
+    if quiet or not sys.stderr.isatty():
+        yield None if quiet else at_intervals(LOG_INTERVAL, lambda progress: say(str(progress)))
+        return
+    with ExitStack() as stack:
+        bars: list[Any] = []
+
+        def update(progress: Any) -> None:
+            if not bars:  # a short run never pays for importing rich
+                bars.append(stack.enter_context(_bar()))
+            bars[0].update(bars[0].task_ids[0], completed=progress.share_done, description=str(progress))
+
+        yield update
+
+
+def _bar() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    columns = BarColumn(12), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("", total=1.0)
+    return bar

@@ -1,0 +1,149 @@
+"""What the five estimators share: fitting, and a fitted model seen through scikit-learn's attributes."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from fastsvm.errors import SettingsError
+from fastsvm.estimators import inputs
+from fastsvm.files import PathLike
+from fastsvm.learn.job import Job
+from fastsvm.learn.preparation import TrainingData
+from fastsvm.learn.progress import at_intervals
+from fastsvm.learn.trainer import fit
+from fastsvm.matrices import Array, Matrix, is_sparse
+from fastsvm.model.model import Model
+from fastsvm.model.report import Report
+from fastsvm.settings import Settings, Task
+from fastsvm.tables.encoding import Encoding
+
+SHARED_SETTINGS = ("kernel", "gamma", "degree", "coef0", "tol", "max_iter", "shrinking")
+
+
+class BaseSVM(BaseEstimator):
+    """The fitted `model_` is the one that the command line and `load` use."""
+
+    _task: ClassVar[Task]
+    _own_settings: ClassVar[tuple[str, ...]]
+    kernel: Any
+    cache_size: float
+    verbose: bool | int
+    n_jobs: int | None
+    time_limit: float | None
+    warm_start: bool
+
+    def _store(self, parameters: dict[str, Any]) -> None:
+        """Keep a constructor's locals() unchanged, as scikit-learn requires."""
+        self.__dict__.update({name: value for name, value in parameters.items() if name != "self"})
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """A weight of 0 equals leaving the row out, and a weight of 2 equals repeating it."""
+        job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
+        settings = Settings(self._task, **self._settings())
+        data = self._training_data(X, y, sample_weight)
+        self._adopt(fit(data, settings, job, getattr(self, "model_", None) if self.warm_start else None), data)
+        return self
+
+    def _settings(self) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in (*SHARED_SETTINGS, *self._own_settings)}
+        for name in ("nu", "epsilon"):  # None has a meaning of its own in Settings
+            if settings.get(name, 0) is None:
+                raise SettingsError(f"{name} must be a number, not None.")
+        return settings
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+        matrix = inputs.features(self, X, reset=True)
+        target, classes = None, None
+        if self._task == "classify":
+            classes, target = inputs.labels(self, y, matrix)
+        elif self._task == "regress":
+            target = inputs.values(self, y, matrix)
+        width = matrix.shape[1] if matrix.ndim == 2 else 1
+        encoding = Encoding.numeric(width, getattr(self, "feature_names_in_", None), is_sparse(matrix))
+        return TrainingData(matrix, encoding, target, classes, inputs.weights(sample_weight, matrix))
+
+    def _adopt(self, model: Model, data: TrainingData) -> None:
+        self.model_, self.shape_fit_ = model, data.matrix.shape
+        if self.verbose:
+            _print(model.report)
+        if message := model.report.warning():
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def save(self, path: PathLike) -> None:
+        """Write the file that `fastsvm predict` and `fastsvm.load` read."""
+        self._model.save(path)
+
+    @property
+    def _model(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        return self.model_
+
+    def _ask(self, method: Callable[[Model, Any, int | None], Array], X: Any) -> Array:
+        return method(self._model, inputs.features(self, X, reset=False), self.n_jobs)
+
+    @property
+    def _sign(self) -> int:
+        """For three classes or more, scikit-learn's pair scores are positive for the earlier class."""
+        return -1 if self._model.machines.counts.size > 2 else 1
+
+    @property
+    def report_(self) -> Report:
+        return self._model.report
+
+    @property
+    def fit_status_(self) -> int:
+        return int(self.report_.status != "converged")
+
+    @property
+    def n_iter_(self) -> Any:
+        steps = self._model.machines.steps
+        return steps if self._task == "classify" else int(steps[0])
+
+    @property
+    def support_(self) -> Array:
+        return self._model.machines.support.astype(np.int32)
+
+    @property
+    def n_support_(self) -> Array:
+        return self._model.machines.counts.astype(np.int32)
+
+    @property
+    def support_vectors_(self) -> Matrix:
+        return np.empty((0, 0)) if self.kernel == "precomputed" else self._like_input(self._model.machines.vectors)
+
+    @property
+    def dual_coef_(self) -> Matrix:
+        return self._like_input(self._sign * self._model.machines.coefficients + 0.0)
+
+    @property
+    def intercept_(self) -> Array:
+        return self._sign * self._model.machines.intercepts
+
+    @property
+    def coef_(self) -> Matrix:
+        if self._model.settings.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return self._like_input(self._sign * self._model.machines.hyperplanes(self._task != "outliers"))
+
+    def _like_input(self, matrix: Matrix) -> Matrix:
+        return csr_matrix(matrix) if self._model.encoding.sparse else matrix
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+
+def _print(message: object) -> None:
+    print(f"fastsvm: {message}", file=sys.stderr, flush=True)

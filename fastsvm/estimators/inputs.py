@@ -1,0 +1,73 @@
+"""scikit-learn's input validation, with a short cut for arrays that plainly pass it.
+
+On a small fit or a single prediction, the full validation would take longer than the work.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d, validate_data
+
+from fastsvm.errors import DataError
+from fastsvm.matrices import Array, Matrix, csr, is_sparse
+
+
+def features(estimator: Any, data: Any, reset: bool) -> Matrix:
+    """A finite float32 or float64 array, or CSR. With `reset`, the estimator notes the columns."""
+    if _is_plain(data) and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = data.shape[1]
+        if estimator.n_features_in_ == data.shape[1]:
+            return data
+    if callable(estimator.kernel) and not is_sparse(data) and np.ndim(data[0:1]) == 1:
+        return np.fromiter(data, object, len(data))  # objects that only the kernel understands, such as strings
+    if is_sparse(data) and estimator.kernel == "precomputed":
+        raise TypeError("Sparse precomputed kernels are not supported.")
+    data = validate_data(estimator, data, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32], order="C")
+    return csr(data) if is_sparse(data) else data
+
+
+def _is_plain(data: Any) -> bool:
+    if type(data) is not np.ndarray or data.ndim != 2 or not data.size or not data.flags.c_contiguous:
+        return False
+    if data.dtype != np.float64 and data.dtype != np.float32:
+        return False
+    return bool(np.isfinite(data).all()) if data.size < 1 << 16 else bool(abs(np.einsum("ij->", data)) < np.inf)
+
+
+def labels(estimator: Any, y: Any, matrix: Matrix) -> tuple[Array, Array]:
+    """The classes in order, and each row's position among them."""
+    y = _column(estimator, y, matrix)
+    classes = np.unique(y) if y.dtype.kind in "biufU" else None
+    if classes is None or (y.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes % 1 == 0).all())):
+        check_classification_targets(y)
+        classes = np.unique(y)
+    return classes, np.searchsorted(classes, y)
+
+
+def values(estimator: Any, y: Any, matrix: Matrix) -> Array:
+    y = _column(estimator, y, matrix)
+    if y.dtype == np.float64 and np.isfinite(y).all():
+        return y
+    return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+
+
+def _column(estimator: Any, y: Any, matrix: Matrix) -> Array:
+    if type(y) is np.ndarray and y.shape == matrix.shape[:1]:
+        return y
+    if y is None:
+        raise DataError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    check_consistent_length(matrix, y)
+    return y
+
+
+def weights(sample_weight: Any, matrix: Matrix) -> Array | None:
+    if sample_weight is None:
+        return None
+    array = np.array(np.asarray(sample_weight), np.float64)
+    array = np.full(matrix.shape[0], array) if array.ndim == 0 else array
+    if array.shape != matrix.shape[:1]:
+        raise DataError(f"sample_weight has shape {array.shape}, but X has {matrix.shape[0]} rows.")
+    return array

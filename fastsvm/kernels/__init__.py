@@ -1,0 +1,1 @@
+"""Kernel values: Gram blocks and weighted kernel sums, for every kind of data."""

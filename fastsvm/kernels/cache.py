@@ -1,0 +1,105 @@
+"""A cache of Gram rows, for kernels whose values cost more to compute than to read from memory."""
+
+import os
+
+import numpy as np
+
+from fastsvm.jit import jit
+from fastsvm.kernels.gram import Gram, RowWriter
+from fastsvm.kernels.space import ROUNDOFF
+from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.matrices import Array
+from fastsvm.threads import Threads
+
+READ_COST = 0.3  # nanoseconds for a float32 value
+WORTH_CACHING = 1.5  # below this cost of a value, shrinking and recomputing win
+REUSES = 4  # how often a new row can be expected to serve
+
+
+def with_cache(gram: Gram, members: Array, megabytes: float) -> Gram:
+    """`gram` for a problem over the rows `members`, behind a cache where that pays."""
+    return CachedGram(gram, np.unique(members), megabytes) if gram.cost > WORTH_CACHING else gram
+
+
+def _half_the_memory() -> float:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2 if hasattr(os, "sysconf") else 2.0**32
+
+
+class CachedGram(Gram):
+    """Keeps K[row, members] for the rows used last. Memory is touched, and so taken, only as rows arrive."""
+
+    def __init__(self, gram: Gram, members: Array, megabytes: float) -> None:
+        self.gram, self.members, self.budget = gram, members, min(megabytes * 2**20, _half_the_memory())
+        self.cost, self.largest_value, self.rank = gram.cost, gram.largest_value, gram.rank
+        self.places = np.empty(members[-1] + 1, np.int64)
+        self.places[members] = np.arange(members.size)
+        self.dtype: type | None = None
+
+    def _allocate(self, dtype: type, threads: Threads) -> None:
+        width = padded(self.members.size, dtype)
+        capacity = min(self.members.size, int(self.budget / width / np.dtype(dtype).itemsize))
+        self.dtype, self.rows = dtype, aligned(capacity * width, dtype).reshape(capacity, width)
+        self.write = self.gram.row_writer(self.members, dtype, threads)
+        self.slot_of = np.full(self.members.size + 1, -1)  # the spare place is the owner of every empty slot
+        self.owner, self.last_use = np.full(capacity, self.members.size), np.zeros(capacity, np.int64)
+        self.clock = 0
+
+    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
+        if dtype is not self.dtype:  # the cache follows the precision that the solver works in
+            self._allocate(dtype, threads)
+        return self.gram.block(index, dtype, threads)
+
+    def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
+        count = self.members.size
+        if dtype is not self.dtype or targets.size * self.cost < count * READ_COST:
+            return self.gram.sums(targets, sources, weights, dtype, threads)
+        places = self.places[sources]
+        self._admit(places, admit_new=targets.size * REUSES > count, threads=threads)
+        slots = self.slot_of[places]
+        held = slots >= 0
+        totals, slots, held_weights = np.zeros((2, count)), slots[held], weights[held]
+        threads.split(
+            lambda *columns: _add_rows(self.rows, slots, held_weights, totals, *columns), count, slots.size * READ_COST
+        )
+        sums = totals.T[self.places[targets]] * np.array([1.0, ROUNDOFF[dtype]])
+        if not held.all():
+            sums += self.gram.sums(targets, sources[~held], weights[~held], dtype, threads)
+        return np.ascontiguousarray(sums)
+
+    def _admit(self, places: Array, admit_new: bool, threads: Threads) -> None:
+        """Mark these rows as used, and compute those that are missing into the slots unused for longest."""
+        self.clock += 1
+        slots = self.slot_of[places]
+        self.last_use[slots[slots >= 0]] = self.clock
+        missing = np.unique(places[slots < 0])
+        if not admit_new or not missing.size:
+            return
+        oldest = np.argsort(self.last_use, kind="stable")[: missing.size]
+        oldest = oldest[self.last_use[oldest] < self.clock]
+        missing = missing[: oldest.size]
+        self.slot_of[self.owner[oldest]] = -1
+        self.write(self.members[missing], self.rows, oldest, threads)
+        self.slot_of[missing], self.owner[oldest], self.last_use[oldest] = oldest, missing, self.clock
+
+    def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
+        return self.gram.row_writer(columns, dtype, threads)
+
+    def float32_error(self) -> float:
+        return self.gram.float32_error()
+
+    def rounding(self, targets: Array, magnitudes: Array, mass: float) -> Array:
+        return self.gram.rounding(targets, magnitudes, mass)
+
+
+@jit
+def _add_rows(rows: Array, slots: Array, weights: Array, totals: Array, start: int, stop: int) -> None:
+    """totals += weights @ rows[slots] and its magnitude, over these columns, in float64."""
+    for first in range(start, stop, 2048):  # so that the totals stay in L1
+        last = min(first + 2048, stop)
+        total, magnitude = totals[0, first:last], totals[1, first:last]
+        for place in range(slots.size):
+            row, weight = rows[slots[place], first:last], weights[place]
+            for column in range(row.size):
+                term = weight * row[column]
+                total[column] += term
+                magnitude[column] += abs(term)

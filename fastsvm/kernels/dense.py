@@ -1,0 +1,117 @@
+"""The tile's front half for dense rows: from features to sums of products or differences."""
+
+from typing import Any, NamedTuple
+
+from fastsvm.jit import inner, jit, jit_sums
+from fastsvm.kernels.function import ABSOLUTE, DOT, SQUARES
+from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, splat, store
+from fastsvm.matrices import Array
+
+RUN = 40  # Many features are summed in runs of this length, which keeps the worst-case rounding small.
+
+
+def roundings(depth: int) -> int:
+    """The most roundings that one term of a sum over `depth` features goes through."""
+    return depth if depth <= 2 * RUN else RUN + depth // RUN
+
+
+class DenseRows(NamedTuple):
+    """The caller's matrix, not copied. `centre` is subtracted in float64 as each row is read."""
+
+    values: Array
+    centre: Array
+    norms: Array
+
+
+class DensePanels(NamedTuple):
+    """Rows transposed in groups of one vector's lanes: values[panel, feature, lane], flat. Spare lanes are zero."""
+
+    values: Array
+    norms: Array
+    depth: int  # features
+
+
+@inner
+def difference(value: float, centre: float) -> float:
+    """A subtraction that a caller which reorders its sums may not take apart."""
+    return value - centre
+
+
+@jit_sums
+def measure(values: Array, centre: Array, power: int, norms: Array) -> None:
+    for row in range(values.shape[0]):
+        total = 0.0
+        for feature in range(values.shape[1]):
+            value = difference(values[row, feature], centre[feature])
+            total += value * value if power == 2 else abs(value)
+        norms[row] = total
+
+
+@jit
+def pack(rows: DenseRows, index: Array, panels: DensePanels, start: int, stop: int) -> None:
+    """Fill the lanes from `start` to `stop`, both multiples of a vector."""
+    values, centre, norms = rows
+    out, out_norms, depth = panels
+    width = lanes(out)
+    for lane in range(start, stop):
+        spare = lane >= index.size
+        row = 0 if spare else index[lane]
+        at = (lane - lane % width) * depth + lane % width
+        out_norms[lane] = 0.0 if spare else norms[row]
+        for feature in range(depth):
+            out[at + feature * width] = 0.0 if spare else values[row, feature] - centre[feature]
+
+
+def stage(
+    rows: Any, index: Any, first: Any, count: Any, panels: Any, metric: Any, work: Any, places: Any, at: Any
+) -> None:
+    """Copy a chunk of rows to work[at:], centred and in the working precision. The last fills up a group of four."""
+    values, centre, _ = rows
+    depth = panels.depth
+    for place in range((count + 3) // 4 * 4):
+        row = index[first + min(place, count - 1)]
+        staged = work[at + place * depth :]
+        for feature in range(depth):
+            staged[feature] = values[row, feature] - centre[feature]
+
+
+def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, places: Any, at: Any) -> None:
+    """Leave in work[0:] one vector per staged row: its metric with the panel that starts at `lane`."""
+    # Constant arguments give each metric a loop of its own.
+    if metric == DOT:
+        _four_by_four(DOT, count, panels.values, lane * panels.depth, panels.depth, work, at)
+    elif metric == SQUARES:
+        _four_by_four(SQUARES, count, panels.values, lane * panels.depth, panels.depth, work, at)
+    else:
+        _four_by_four(ABSOLUTE, count, panels.values, lane * panels.depth, panels.depth, work, at)
+
+
+@inner
+def _four_by_four(metric: int, count: int, values: Array, panel: int, depth: int, work: Array, at: int) -> None:
+    """Four rows against one panel: every load of the panel serves four sums, which stay in registers."""
+    width, run = lanes(work), depth if depth <= 2 * RUN else RUN
+    for first in range(0, depth, run):
+        for place in range(0, count, 4):
+            row, out = at + place * depth, place * width
+            a = b = c = d = splat(work, 0.0)
+            for feature in range(first, min(first + run, depth)):
+                y = load(values, panel + feature * width)
+                a = _add_term(metric, broadcast(work, row + feature), y, a)
+                b = _add_term(metric, broadcast(work, row + depth + feature), y, b)
+                c = _add_term(metric, broadcast(work, row + 2 * depth + feature), y, c)
+                d = _add_term(metric, broadcast(work, row + 3 * depth + feature), y, d)
+            if first:
+                a, b = a + load(work, out), b + load(work, out + width)
+                c, d = c + load(work, out + 2 * width), d + load(work, out + 3 * width)
+            store(work, out, a)
+            store(work, out + width, b)
+            store(work, out + 2 * width, c)
+            store(work, out + 3 * width, d)
+
+
+@inner
+def _add_term(metric: int, x: Any, y: Any, total: Any) -> Any:
+    if metric == DOT:
+        return fma(x, y, total)
+    gap = x - y
+    return fma(gap, gap, total) if metric == SQUARES else total + absolute(gap)

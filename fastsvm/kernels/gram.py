@@ -1,0 +1,79 @@
+"""A Gram matrix that is never stored whole. The solver asks it for two things: a block, and weighted sums."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from fastsvm.kernels.function import POWER, Kernel
+from fastsvm.kernels.space import ROUNDOFF, Space
+from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.matrices import Array, Matrix
+from fastsvm.threads import Threads
+
+RowWriter = Callable[[Array, Array, Array, Threads], None]  # (rows, block, slots, threads)
+
+
+class Gram(ABC):
+    cost: float  # nanoseconds for one value on one core, in the fastest precision
+    largest_value: float  # no |K| is larger
+    rank: float = np.inf  # nor is the matrix's rank
+
+    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
+        """K[index, index], with finite spare columns up to whole vectors. The thread's next block overwrites it."""
+        size = index.size * padded(index.size, dtype)
+        buffer = getattr(threads.scratch, "block", None)  # fresh memory would cost more than the values
+        if buffer is None or buffer.size < size or buffer.dtype != dtype:
+            buffer = threads.scratch.block = aligned(size + size // 2, dtype)
+        block = buffer[:size].reshape(index.size, -1)
+        self.row_writer(index, dtype, threads)(index, block, np.arange(index.size), threads)
+        return block
+
+    @abstractmethod
+    def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
+        """Two columns: K[targets, sources] @ weights, and its magnitude, roundoff times |K| @ |weights| or more."""
+
+    @abstractmethod
+    def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
+        """A function that stores K[rows, columns] in block[slots]."""
+
+    def float32_error(self) -> float:
+        """About how far off a float32 value is; infinite where float32 will not do."""
+        return np.inf
+
+    def rounding(self, targets: Array, magnitudes: Array, mass: float) -> Array:
+        """A worst-case bound on the error of added sums with these magnitudes and this total |weight|."""
+        return np.full(targets.size, np.inf)
+
+
+class TileGram(Gram):
+    """Values computed from the features by the tile."""
+
+    def __init__(self, matrix: Matrix, kernel: Kernel, threads: Threads, centred: bool = False) -> None:
+        self.space = Space(matrix, kernel, threads, centred)
+        self.cost, self.largest_value = self.space.layout.cost, self.space.largest_value
+
+    def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
+        sums = self.space.sums(self.space.rows, targets, self.space.pack(sources, dtype, threads), weights, threads)
+        if not self.space.kernel.radial:  # the tile's own magnitude holds only where K >= 0
+            sums[:, 1] = self._magnitudes(targets, sources, weights, dtype)
+        return sums
+
+    def _magnitudes(self, targets: Array, sources: Array, weights: Array, dtype: type) -> Array:
+        """By Cauchy-Schwarz, |K(x, y)| <= size(x) size(y)."""
+        _, curve, scale, _, constant, degree = self.space.formula
+
+        def size(index: Array) -> Array:
+            return (scale * self.space.rows.norms[index] + abs(constant)) ** (degree / 2 if curve == POWER else 0)
+
+        return size(targets) * (ROUNDOFF[dtype] * (np.abs(weights) * size(sources)).sum())
+
+    def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
+        panels = self.space.pack(columns, dtype, threads)
+        return lambda rows, *rest: self.space.fill(self.space.rows, rows, panels, *rest)
+
+    def float32_error(self) -> float:
+        return self.space.float32_error()
+
+    def rounding(self, targets: Array, magnitudes: Array, mass: float) -> Array:
+        return self.space.rounding(self.space.rows.norms[targets], magnitudes, mass)

@@ -1,0 +1,129 @@
+"""Choosing the faster form for a matrix, dense or sparse, and bringing rows into it."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from fastsvm.kernels import dense, sparse
+from fastsvm.kernels.dense import DensePanels, DenseRows
+from fastsvm.kernels.sparse import SparsePanels, SparseRows
+from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.matrices import Array, Matrix
+from fastsvm.matrices import dense as densify
+from fastsvm.threads import Threads
+
+Rows: TypeAlias = DenseRows | SparseRows
+Panels: TypeAlias = DensePanels | SparsePanels
+
+# Nanoseconds on one core in float32: for a kernel value, and for each dense, head and tail term in it.
+VALUE_COST, DENSE_COST, HEAD_COST, TAIL_COST = 0.1, 0.0075, 0.014, 0.6
+HEAD_SHARE = 0.04  # a column filled in more of the rows than this is cheaper in the head
+SAMPLE = 128  # rows that the centre and the share of zeros are estimated from
+SMALL = 1000  # up to this many rows, converting to the sparse form takes longer than it saves
+
+
+class DenseLayout:
+    """Every column is multiplied."""
+
+    def __init__(self, centre: Array, norm_power: int) -> None:
+        self.centre, self.norm_power = centre, norm_power
+        self.depth = self.width = centre.size
+        self.terms = dense.roundings(self.depth)
+        self.cost = VALUE_COST + DENSE_COST * self.depth
+
+    def rows(self, matrix: Matrix, threads: Threads) -> DenseRows:
+        values = np.ascontiguousarray(densify(matrix)).view()
+        values.flags.writeable = False  # Numba would compile again for the other kind
+        norms = np.empty(len(values))
+
+        def measure(start: int, stop: int) -> None:
+            dense.measure(values[start:stop], self.centre, self.norm_power, norms[start:stop])
+
+        threads.split(measure, norms.size, 0.4 * self.depth)
+        return DenseRows(values, self.centre, norms)
+
+    def pack(self, rows: Rows, index: Array, dtype: type, threads: Threads) -> DensePanels:
+        size = padded(index.size, dtype)
+        panels = DensePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth)
+        threads.split(lambda *lanes: dense.pack(rows, index, panels, *lanes), size, self.depth, padded(1, dtype))
+        return panels
+
+
+class SparseLayout:
+    """Only stored values are multiplied. With a `centre`, those are the values that differ from it."""
+
+    def __init__(self, matrix: Matrix, centre: Array | None, norm_power: int, merging: bool = False) -> None:
+        self.centre, self.norm_power, self.merging = centre, norm_power, merging
+        starts, columns, _ = self._entries(matrix)
+        # A table with a place for every column is the quicker way, until it outgrows the data.
+        self.vocabulary = np.unique(columns) if matrix.shape[1] > max(columns.size, 1 << 20) else None
+        known = matrix.shape[1] if self.vocabulary is None else self.vocabulary.size
+        shares = np.bincount(self._look_up(columns), minlength=known + 1) / matrix.shape[0]
+        head, tail = np.flatnonzero(shares > HEAD_SHARE), np.flatnonzero((shares > 0) & (shares <= HEAD_SHARE))
+        if head.size + tail.size <= 512:  # the panels stay in cache, so spare the tail its overhead
+            head, tail = np.concatenate([head, tail]), tail[:0]
+        self.depth, self.width = 0 if merging else head.size, head.size + tail.size + 1
+        self.numbers = np.full(shares.size, self.width - 1, np.uint32)  # the last serves all unknown columns
+        self.numbers[np.concatenate([head, tail])] = np.arange(self.width - 1)
+        self.terms = int(np.diff(starts).max(initial=0))
+        self.cost = VALUE_COST + HEAD_COST * shares[head].sum()
+        if merging:
+            self.cost += 4 * shares.sum()
+        elif tail.size:
+            self.cost += TAIL_COST * (0.5 + np.square(shares[tail]).sum())
+
+    def _entries(self, matrix: Matrix) -> tuple[Array, Array, Array]:
+        if self.centre is None and not isinstance(matrix, np.ndarray):
+            return matrix.indptr.astype(np.int64), matrix.indices, matrix.data
+        values = densify(matrix)
+        centre = np.zeros(values.shape[1]) if self.centre is None else self.centre
+        flat = np.flatnonzero(values != centre)
+        starts = np.searchsorted(flat, np.arange(0, values.size + 1, centre.size))
+        columns = flat - flat // centre.size * centre.size
+        return starts, columns, values.take(flat) - centre[columns]
+
+    def _look_up(self, columns: Array) -> Array:
+        if self.vocabulary is None:
+            return columns
+        places = np.searchsorted(self.vocabulary, columns)
+        return np.where(np.append(self.vocabulary, -1)[places] == columns, places, self.vocabulary.size)
+
+    def rows(self, matrix: Matrix, threads: Threads) -> SparseRows:
+        starts, columns, values = self._entries(matrix)
+        values = np.require(values, np.float64, ["C", "W"])
+        norms = np.empty(starts.size - 1)
+        sparse.measure(starts, values, self.norm_power, norms)
+        numbers = columns.astype(np.uint32) if self.merging else self.numbers.take(self._look_up(columns))
+        return SparseRows(starts, numbers, values, norms)
+
+    def pack(self, rows: Rows, index: Array, dtype: type, threads: Threads) -> SparsePanels:
+        assert isinstance(rows, SparseRows)
+        size = padded(index.size, dtype)
+        head = aligned(size * self.depth, dtype)
+        head.fill(0)
+        has_tail = self.merging or self.width - 1 > self.depth
+        entries = 1 + int((rows.starts[index + 1] - rows.starts[index]).sum()) if has_tail else 0
+        starts = np.zeros((size if self.merging else self.width - self.depth) + 2, np.int64)
+        tail: tuple[Array, Array, Array] = starts, np.empty(entries, np.uint32), np.empty(entries, dtype)
+        panels = SparsePanels(head, np.zeros(size, dtype), self.depth, *tail)
+        sparse.pack(rows, index, panels, self.merging)
+        return panels
+
+
+Layout: TypeAlias = DenseLayout | SparseLayout
+
+
+def choose_layout(matrix: Matrix, centred: bool, norm_power: int, direct: bool = False) -> Layout:
+    """The cheaper layout. `centred` allows moving the origin; `direct` asks for one that can take differences."""
+    count, width = matrix.shape
+    if not isinstance(matrix, np.ndarray) and count * width > max(3 * matrix.nnz, 1 << 16):
+        return SparseLayout(matrix, None, norm_power, merging=direct)
+    sample = densify(matrix[:: max(1, count // SAMPLE)])
+    if count > SMALL and width > 16 and not direct:
+        # Centring on the median turns a column's commonest value into zero, however a one-hot column was scaled.
+        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if centred else np.zeros(width)
+        if np.mean(sample != centre) * HEAD_COST < 0.7 * DENSE_COST:
+            return SparseLayout(matrix, centre if centre.any() else None, norm_power)
+    if not centred or not count:
+        return DenseLayout(np.zeros(width), norm_power)
+    return DenseLayout(np.add.reduce(sample, axis=0, dtype=np.float64) / len(sample), norm_power)

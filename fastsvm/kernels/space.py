@@ -1,0 +1,117 @@
+"""Rows under a kernel: how their values are computed, in what precision, and with what rounding."""
+
+import numpy as np
+
+from fastsvm.errors import DataError
+from fastsvm.kernels.function import POWER, Kernel
+from fastsvm.kernels.layout import DenseLayout, Panels, Rows, choose_layout
+from fastsvm.kernels.sparse import SparsePanels
+from fastsvm.kernels.tile import SUM_ROUNDINGS, sweep
+from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.matrices import Array, Matrix
+from fastsvm.threads import Threads
+
+ROUNDOFF: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
+# A distance from norms and a product is off by about gamma * norm roundings. These limit gamma * norm.
+FLOAT32_TYPICAL, FLOAT32_LARGEST, FLOAT64_LARGEST = 200.0, 1e4, 1e5
+
+_NO_INDEX, _NO_PLACES, _NO_SUMS = np.empty(0, np.int64), np.empty(0, np.uint32), np.empty((0, 2))
+_NO_BLOCK = {dtype: np.empty((0, 0), dtype) for dtype in ROUNDOFF}
+_NO_WEIGHTS = {dtype: np.empty(0, dtype) for dtype in ROUNDOFF}
+
+
+class Space:
+    """The `rows` of a matrix, ready for the tile. Panels are packed from these; any rows may be swept against them."""
+
+    def __init__(self, matrix: Matrix, kernel: Kernel, threads: Threads, centred: bool = False) -> None:
+        self.kernel = kernel
+        for direct in (False, True):
+            self.layout = choose_layout(matrix, centred or kernel.radial, kernel.norm_power, direct)
+            self.rows = self.adopt(matrix, threads)
+            self.largest_norm = float(self.rows.norms.max(initial=0.0))
+            if not kernel.radial or kernel.gamma * self.largest_norm <= FLOAT64_LARGEST:
+                break
+        self.direct = direct
+        self.formula = kernel.formula(direct or (kernel.name == "laplacian" and isinstance(self.layout, DenseLayout)))
+        self.largest_value = self._largest_value()
+
+    def adopt(self, matrix: Matrix, threads: Threads) -> Rows:
+        """Other rows, in this layout."""
+        rows = self.layout.rows(matrix, threads)
+        if not rows.norms.max(initial=0.0) * max(1.0, self.kernel.gamma) < 1e300:
+            raise DataError("The features are so large that the kernel overflows, or they hold NaN. Scale them.")
+        return rows
+
+    def _largest_value(self) -> float:
+        if self.formula.curve != POWER:
+            return 1.0
+        base = self.formula.scale * self.largest_norm + abs(self.formula.constant)
+        if base > 1 and self.formula.degree * np.log10(base) > 150:
+            raise DataError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
+        return base**self.formula.degree
+
+    def float32_error(self) -> float:
+        """About how far off a float32 kernel value is; infinite where float32 will not do."""
+        gamma, norms = self.kernel.gamma, self.rows.norms
+        typical = gamma * float(norms.sum()) / max(1, norms.size)
+        in_range = 1e-20 < gamma < 1e20 and self.largest_value < 1e20
+        if not in_range or typical > FLOAT32_TYPICAL or gamma * self.largest_norm > FLOAT32_LARGEST:
+            return np.inf
+        return ROUNDOFF[np.float32] * (1 + typical) * self.largest_value
+
+    def rounding(self, norms: Array, magnitudes: Array, mass: float) -> Array:
+        """A worst-case bound on the error of sums for rows of these norms. docs/design.md derives it.
+
+        `magnitudes` is roundoff times the sum of |weight| K, and `mass` the sum of |weight|.
+        """
+        if not self.kernel.radial:
+            return np.full(norms.size, np.inf)
+        rate = self.kernel.gamma * np.log2(np.e)
+        own = rate * norms
+        other = np.minimum(rate * self.largest_norm, np.square(np.sqrt(own) + 8))  # further rows have K < 2**-64
+        roundings = (self.layout.terms + 8) * (own + other) + SUM_ROUNDINGS + 10
+        return np.where(roundings * ROUNDOFF[np.float32] < 0.1, roundings * magnitudes + mass * 2.0**-58, np.inf)
+
+    def pack(self, index: Array, dtype: type, threads: Threads) -> Panels:
+        return self.layout.pack(self.rows, index, dtype, threads)
+
+    def sums(self, rows: Rows, index: Array, panels: Panels, weights: Array, threads: Threads) -> Array:
+        """For each of rows[index], the sum over the lanes of weight K, and roundoff times that of |weight| K."""
+        dtype = panels.values.dtype.type
+        if weights.size != panels.norms.size or weights.dtype != dtype:
+            given, weights = weights, np.zeros(panels.norms.size, dtype)
+            weights[: given.size] = given
+        sums = np.zeros((index.size, 2))
+        self._sweep(rows, index, panels, threads, weights, sums, _NO_BLOCK[dtype], _NO_INDEX)
+        sums[:, 1] *= ROUNDOFF[dtype]
+        return sums
+
+    def fill(self, rows: Rows, index: Array, panels: Panels, block: Array, slots: Array, threads: Threads) -> None:
+        """Store the values between rows[index] and the lanes in block[slots]."""
+        self._sweep(rows, index, panels, threads, _NO_WEIGHTS[block.dtype.type], _NO_SUMS, block, slots)
+
+    def _sweep(
+        self,
+        rows: Rows,
+        index: Array,
+        panels: Panels,
+        threads: Threads,
+        weights: Array,
+        sums: Array,
+        block: Array,
+        slots: Array,
+    ) -> None:
+        dtype, size, depth = panels.values.dtype.type, panels.norms.size, panels.depth
+        # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
+        chunk = min(32 if depth <= 192 else 96, -(-index.size // 16) * 16) or 16
+        is_sparse = isinstance(panels, SparsePanels)
+        tail = size if isinstance(panels, SparsePanels) and panels.tail_keys.size else 0
+        scratch = chunk * (3 * padded(1, dtype) + 1 + depth + tail)
+
+        def run(start: int, stop: int) -> None:
+            places = np.empty(chunk * (depth + 1) + 1, np.uint32) if is_sparse else _NO_PLACES
+            part = slice(start, stop)
+            work = aligned(scratch, dtype)
+            sweep(rows, index[part], panels, self.formula, chunk, work, places, weights, sums[part], block, slots[part])
+
+        threads.split(run, index.size, size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3, chunk)

@@ -1,0 +1,143 @@
+"""The tile's front half for sparse rows.
+
+Columns are numbered with the frequent ones, the head, first. The head is packed into dense panels, so that one stored
+value costs one vector operation. The rare columns, the tail, are packed as an inverted index, so that only the pairs
+of rows that share one pay for it. Where distances must come from differences, two rows are merged value by value.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsvm.jit import inner, jit
+from fastsvm.kernels.function import DOT, OVERLAP, SQUARES
+from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, maximum, minimum, splat, store
+from fastsvm.matrices import Array
+
+
+class SparseRows(NamedTuple):
+    """CSR. `columns` is unsigned, which spares compiled code the test for a negative index."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    norms: Array
+
+
+class SparsePanels(NamedTuple):
+    """The head as in DensePanels, and the tail as CSC over lanes. For merging, the tail is whole rows as CSR."""
+
+    values: Array
+    norms: Array
+    depth: int  # head columns
+    tail_starts: Array
+    tail_keys: Array
+    tail_values: Array
+
+
+@jit
+def measure(starts: Array, values: Array, power: int, norms: Array) -> None:
+    for row in range(norms.size):
+        total = 0.0
+        for value in values[starts[row] : starts[row + 1]]:
+            total += value * value if power == 2 else abs(value)
+        norms[row] = total
+
+
+@jit
+def pack(rows: SparseRows, index: Array, panels: SparsePanels, merging: bool) -> None:
+    """Fill panels whose `values`, `norms` and `tail_starts` are zero."""
+    starts, columns, values, norms = rows
+    head, out_norms, depth, tail_starts, keys, tail = panels
+    width = lanes(head)
+    # A counting sort. Counts stand two places on, so that filling turns the cursors into the starts.
+    for lane in range(index.size):
+        out_norms[lane] = norms[index[lane]]
+        for entry in range(starts[index[lane]], starts[index[lane] + 1]):
+            column = np.int64(columns[entry])
+            if column < depth:
+                head[(lane - lane % width) * depth + column * width + lane % width] = values[entry]
+            else:
+                tail_starts[(lane if merging else column - depth) + 2] += 1
+    for bucket in range(1, tail_starts.size):
+        tail_starts[bucket] += tail_starts[bucket - 1]
+    for lane in range(index.size if keys.size else 0):
+        for entry in range(starts[index[lane]], starts[index[lane] + 1]):
+            column = np.int64(columns[entry])
+            if column >= depth:
+                bucket = (lane if merging else column - depth) + 1
+                keys[tail_starts[bucket]] = column if merging else lane
+                tail[tail_starts[bucket]] = values[entry]
+                tail_starts[bucket] += 1
+
+
+def stage(
+    rows: Any, index: Any, first: Any, count: Any, panels: Any, metric: Any, work: Any, places: Any, at: Any
+) -> None:
+    """Copy a chunk's head entries to work[at:] and `places`, and after them leave each row's metric over the tail.
+
+    places[:count + 1] bounds each row's entries; the rest gives each entry's offset within a panel.
+    """
+    starts, columns, values, _ = rows
+    depth, size = panels.depth, panels.norms.size
+    staged = 0
+    for place in range(count):
+        row = index[first + place]
+        places[place] = staged
+        tail = work[at + count * depth + place * size :]
+        for lane in range(size if panels.tail_keys.size else 0):
+            tail[lane] = 0.0
+        if metric >= SQUARES:
+            _merge(rows, row, panels, metric, tail)
+            continue
+        for entry in range(starts[row], starts[row + 1]):
+            column = np.int64(columns[entry])
+            if column < depth:
+                work[at + staged] = values[entry]
+                places[count + 1 + staged] = column * lanes(work)
+                staged += 1
+            elif panels.tail_keys.size:
+                _scatter(values[entry], column - depth, panels, metric, tail)
+    places[count] = staged
+
+
+@inner
+def _scatter(x: float, bucket: Any, panels: SparsePanels, metric: int, tail: Array) -> None:
+    _, _, _, starts, keys, values = panels
+    for entry in range(np.uint64(starts[bucket]), np.uint64(starts[bucket + 1])):
+        y = values[entry]
+        tail[keys[entry]] += x * y if metric == DOT else abs(min(max(y, min(x, 0.0)), max(x, 0.0)))
+
+
+@inner
+def _merge(rows: SparseRows, row: int, panels: SparsePanels, metric: int, out: Array) -> None:
+    starts, columns, values, _ = rows
+    _, norms, _, other_starts, other_columns, other_values = panels
+    for lane in range(norms.size):
+        a, a_end, b, b_end = starts[row], starts[row + 1], other_starts[lane], other_starts[lane + 1]
+        total = 0.0
+        while a < a_end or b < b_end:
+            take_a = b == b_end or (a < a_end and columns[a] <= other_columns[b])
+            take_b = a == a_end or (b < b_end and other_columns[b] <= columns[a])
+            difference = (values[a] if take_a else 0.0) - (other_values[b] if take_b else 0.0)
+            total += difference * difference if metric == SQUARES else abs(difference)
+            a += take_a
+            b += take_b
+        out[lane] = total
+
+
+def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, places: Any, at: Any) -> None:
+    """Leave in work[0:] one vector per staged row: its metric with the panel that starts at `lane`."""
+    head, norms, depth, _, keys, _ = panels
+    offsets = places[count + 1 :]
+    for place in range(count):
+        total = load(work, at + count * depth + place * norms.size + lane) if keys.size else splat(work, 0.0)
+        entries = range(np.uint64(places[place]), np.uint64(places[place + 1]))
+        if metric == OVERLAP:
+            for entry in entries:
+                x, y = broadcast(work, at + np.int64(entry)), load(head, lane * depth + offsets[entry])
+                total = total + absolute(minimum(maximum(y, minimum(x, 0.0)), maximum(x, 0.0)))
+        else:
+            for entry in entries:
+                total = fma(broadcast(work, at + np.int64(entry)), load(head, lane * depth + offsets[entry]), total)
+        store(work, place * lanes(work), total)

@@ -1,0 +1,114 @@
+"""The tile: kernel values between some rows and some panels, summed or stored while they are still in the L1 cache.
+
+It is written once over element type, lane count, kernel function, and dense or sparse rows. A row's results depend
+only on that row and the panels, never on the other rows of the call, so batches and threads cannot change a bit.
+"""
+
+import math
+from typing import Any
+
+from numba.extending import overload
+
+from fastsvm.jit import OPTIONS, inner, jit
+from fastsvm.kernels import dense, sparse
+from fastsvm.kernels.exponential import exp2
+from fastsvm.kernels.function import EXP2, POWER, Formula
+from fastsvm.kernels.vectors import (
+    REGISTERS,
+    absolute,
+    accumulate,
+    drain,
+    fma,
+    lanes,
+    load,
+    minimum,
+    splat,
+    store,
+)
+from fastsvm.matrices import Array
+
+PANELS_PER_DRAIN = 16  # partial sums move to float64 this often, which bounds their rounding
+SUM_ROUNDINGS = PANELS_PER_DRAIN * REGISTERS + 6
+TWO_LOG2_E = 2 * math.log2(math.e)
+
+
+def _for_each_form(name: str) -> Any:
+    """A function that is dense.NAME or sparse.NAME, by the type of its `panels`."""
+
+    def function(*arguments: Any) -> None:
+        raise TypeError("only compiled code can call this")
+
+    def choose(*arguments: Any) -> Any:
+        is_dense = any(getattr(argument, "instance_class", None) is dense.DensePanels for argument in arguments)
+        return getattr(dense if is_dense else sparse, name)
+
+    overload(function, jit_options=OPTIONS, strict=False)(choose)
+    return function
+
+
+_stage, _multiply = _for_each_form("stage"), _for_each_form("multiply")
+
+
+@inner
+def _curve(formula: Formula, x: Any, like: Array) -> Any:
+    one = splat(like, 1.0)
+    if formula.curve == EXP2:
+        return exp2(x)
+    if formula.curve == POWER:
+        result, degree = one, formula.degree
+        while degree > 0:
+            result = result * x if degree & 1 else result
+            x, degree = x * x, degree >> 1
+        return result
+    growth = exp2(minimum(x * TWO_LOG2_E, 60.0))
+    return (growth - one) / (growth + one)
+
+
+@jit
+def sweep(
+    rows: Any,
+    index: Array,
+    panels: Any,
+    formula: Formula,
+    chunk: int,
+    work: Array,
+    places: Array,
+    weights: Array,
+    sums: Array,
+    block: Array,
+    slots: Array,
+) -> None:
+    """Evaluate K(rows[index[i]], lane j) for every i and j, `chunk` rows at a time.
+
+    With `weights`, add the sum over j of weights[j] K to sums[i, 0], and that of |weights[j]| K to sums[i, 1].
+    With none, store the values in block[slots[i]].
+    """
+    width, size = lanes(work), panels.norms.size
+    part = width // REGISTERS
+    partials = chunk * width  # `work` holds the chunk's metrics, partial sums, row offsets and staged rows, in turn
+    offsets = partials + 2 * chunk * part
+    staged = offsets + chunk
+    for at in range(partials, offsets):
+        work[at] = 0.0
+    for first in range(0, index.size, chunk):
+        count = min(chunk, index.size - first)
+        _stage(rows, index, first, count, panels, formula.metric, work, places, staged)
+        for place in range(count):
+            work[offsets + place] = formula.norm_weight * rows.norms[index[first + place]] + formula.constant
+        for lane in range(0, size, width):
+            _multiply(count, panels, lane, formula.metric, work, places, staged)
+            scale, lane_offsets = splat(work, formula.scale), load(panels.norms, lane) * formula.norm_weight
+            weight = load(weights, lane) if weights.size else scale
+            magnitude = absolute(weight)
+            for place in range(count):
+                argument = fma(load(work, place * width), scale, lane_offsets + work[offsets + place])
+                values = _curve(formula, argument, work)
+                if weights.size:
+                    accumulate(work, partials + 2 * place * part, values, weight)
+                    accumulate(work, partials + (2 * place + 1) * part, values, magnitude)
+                else:
+                    store(block, slots[first + place] * block.shape[1] + lane, values)
+            if weights.size and ((lane // width + 1) % PANELS_PER_DRAIN == 0 or lane + width == size):
+                for place in range(count):
+                    sums[first + place, 0] += drain(work, partials + 2 * place * part)
+                    sums[first + place, 1] += drain(work, partials + (2 * place + 1) * part)

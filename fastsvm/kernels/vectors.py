@@ -1,0 +1,248 @@
+"""A SIMD vector type for compiled code, in portable LLVM IR.
+
+A vector spans several machine registers, which LLVM splits for the host. Its element type is that of the array that
+it was loaded from. Arithmetic takes vectors or scalars. Offsets count elements from the start of a contiguous array.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from fastsvm.matrices import Array
+
+
+def _host_registers() -> tuple[int, int]:
+    """Bytes in a register, and registers in a vector: four vectors of sums and one operand must fit the file."""
+    features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    for feature, shape in (("+avx512f", (64, 4)), ("+avx", (32, 2)), ("+neon", (16, 4))):
+        if feature in features.split(","):
+            return shape
+    return 16, 2
+
+
+REGISTER_BYTES, REGISTERS = _host_registers()
+VECTOR_BYTES = REGISTER_BYTES * REGISTERS
+INDEX = ir.IntType(32)
+
+
+def padded(count: int, dtype: type) -> int:
+    """`count` rounded up to whole vectors."""
+    step = VECTOR_BYTES // (4 if dtype is np.float32 else 8)
+    return -(-count // step) * step
+
+
+def aligned(count: int, dtype: type) -> Array:
+    """An uninitialised array that starts on a cache line, where it is long enough for that to repay the trouble."""
+    if count < 2048:
+        return np.empty(count, dtype)
+    raw: Array = np.empty(count + 16, dtype)
+    skip = -raw.ctypes.data % 64 // raw.itemsize
+    return raw[skip : skip + count]
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+        self.ir = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.lanes)
+        super().__init__(f"Vector({dtype})")
+
+    def constant(self, value: float) -> Any:
+        return ir.Constant(self.ir, [float(self.dtype(value))] * self.lanes)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.ir)
+
+
+def call_llvm(builder: Any, name: str, *operands: Any) -> Any:
+    kind = operands[0].type
+    suffix = f"v{kind.count}f{32 if isinstance(kind.element, ir.FloatType) else 64}"
+    signature = ir.FunctionType(kind, [kind] * len(operands))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), operands)
+
+
+def emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def emit_minimum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(INDEX, len(lanes)), list(lanes)))
+
+
+def _spread(context: Any, builder: Any, value: Any, source: Any, kind: Vector) -> Any:
+    if isinstance(source, Vector):
+        return value
+    scalar = context.cast(builder, value, source, kind.dtype)
+    return _pick(builder, builder.insert_element(ir.Constant(kind.ir, None), scalar, INDEX(0)), [0] * kind.lanes)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair, signature.return_type) for pair in pairs))
+
+    return lower
+
+
+def _typed(emit: Callable[..., Any], *operands: Any) -> Any:
+    kind = next(operand for operand in operands if isinstance(operand, Vector))
+    return kind(*operands), _lanewise(emit)
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    type_callable(symbol)(lambda _: lambda a, b: a if isinstance(a, Vector) else None)
+    for right in (Vector, types.Number):
+        lower_builtin(symbol, Vector, right)(_lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b)))
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c"""
+    return _typed(lambda builder, *operands: call_llvm(builder, "fmuladd", *operands), a, b, c)
+
+
+@intrinsic
+def absolute(_: Any, a: Any) -> Any:
+    return _typed(lambda builder, value: call_llvm(builder, "fabs", value), a)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _typed(emit_maximum, a, b)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _typed(emit_minimum, a, b)
+
+
+@intrinsic
+def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """yes if a > b else no"""
+    return _typed(lambda builder, x, y, *arms: builder.select(builder.fcmp_ordered(">", x, y), *arms), a, b, yes, no)
+
+
+def _horizontal(emit: Callable[..., Any], vector: Vector) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = values[0]
+        while (half := value.type.count // 2) > 0:
+            value = emit(builder, _pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half)))
+        return builder.extract_element(value, INDEX(0))
+
+    return vector.dtype(vector), lower
+
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    return _horizontal(emit_maximum, vector)
+
+
+@intrinsic
+def smallest(_: Any, vector: Any) -> Any:
+    return _horizontal(emit_minimum, vector)
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def lane_numbers(_: Any, array: Any) -> Any:
+    kind = Vector(array.dtype)
+    return kind(array), lambda *_: ir.Constant(kind.ir, [float(lane) for lane in range(kind.lanes)])
+
+
+@intrinsic
+def splat(_: Any, array: Any, scalar: Any) -> Any:
+    """A vector of the array's element type with `scalar` in every lane."""
+    kind = Vector(array.dtype)
+    return kind(array, scalar), lambda context, builder, _, values: _spread(context, builder, values[1], scalar, kind)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
+    """To `count` elements of the array values[0] from offset values[1]; checked under NUMBA_BOUNDSCHECK."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    if context.enable_boundscheck:
+        for offset in (values[1], builder.add(values[1], values[1].type(count - 1))):
+            cgutils.do_boundscheck(context, builder, offset, array.nitems)
+    element = context.get_data_type(signature.args[0].dtype)
+    return builder.bitcast(builder.gep(array.data, [values[1]]), ir.VectorType(element, count).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    kind = Vector(array.dtype)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, values, kind.lanes), align=4)
+
+    return kind(array, types.intp), lower
+
+
+@intrinsic
+def broadcast(_: Any, array: Any, offset: Any) -> Any:
+    """One element in every lane."""
+    kind = Vector(array.dtype)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _pick(builder, builder.load(_pointer(context, builder, signature, values, 1), align=4), [0] * kind.lanes)
+
+    return kind(array, types.intp), lower
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, signature, values, vector.lanes), align=4)
+
+    return types.void(array, types.intp, Vector(array.dtype)), lower
+
+
+@intrinsic
+def accumulate(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
+    """Add the products a * b into one register's worth of partial sums in memory."""
+    count = a.lanes // REGISTERS
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, signature, values, count)
+        total = builder.load(pointer, align=4)
+        for first in range(0, a.lanes, count):
+            parts = [_pick(builder, value, range(first, first + count)) for value in values[2:]]
+            total = call_llvm(builder, "fmuladd", *parts, total)
+        builder.store(total, pointer, align=4)
+
+    return types.void(array, types.intp, a, b), lower
+
+
+@intrinsic
+def drain(_: Any, array: Any, offset: Any) -> Any:
+    """The total of the partial sums that `accumulate` left at `offset`, which are set to zero."""
+    kind = Vector(array.dtype)
+    add_lanes = _horizontal(lambda builder, a, b: builder.fadd(a, b), kind)[1]
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, signature, values, kind.lanes // REGISTERS)
+        partial = builder.load(pointer, align=4)
+        builder.store(ir.Constant(partial.type, None), pointer, align=4)
+        return add_lanes(context, builder, signature, [partial])
+
+    return array.dtype(array, types.intp), lower

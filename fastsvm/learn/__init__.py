@@ -1,0 +1,1 @@
+"""From examples to a model: formulations, class pairs, calibration, cross-validation and search."""

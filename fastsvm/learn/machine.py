@@ -1,0 +1,102 @@
+"""Fitting one machine under a job's clock, progress and checkpoint."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastsvm.errors import DataError
+from fastsvm.kernels.gram import Gram
+from fastsvm.learn.calibration import calibrate
+from fastsvm.learn.formulations import Examples, Machine, bounds, interpret, pose
+from fastsvm.learn.job import Job
+from fastsvm.matrices import Array
+from fastsvm.settings import Settings
+from fastsvm.solver.backend import Backend
+from fastsvm.solver.local import LocalBackend
+from fastsvm.solver.problem import Problem, Solution
+from fastsvm.solver.rounds import Stopping, solve
+from fastsvm.threads import Threads
+
+FOLD_TOL = 0.1  # scores this close are plenty to fit a sigmoid's two parameters
+LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
+# A hard margin is meant as geometry, so one with few support vectors is taken on to about rounding level.
+POLISH_TOL, POLISH_SUPPORT, POLISH_STEPS = 1e-10, 500, 300_000
+
+
+class NoMargin(DataError):
+    """The two hulls meet at `solution`."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+
+
+class MachineFit:
+    def __init__(self, name: str, gram: Gram, settings: Settings, job: Job, threads: Threads) -> None:
+        self.name, self.gram, self.settings, self.job, self.threads = name, gram, settings, job, threads
+
+    def solve(self, examples: Examples, guess: Array | None = None) -> Machine:
+        settings = self.settings
+        problem = pose(settings, examples, self.gram.largest_value, guess)
+        solution = self._run(self.name, problem, Stopping(settings.tol, settings.max_iter, settings.shrinking))
+        if settings.hard_margin and solution.status == "converged":
+            solution = self._polish(problem, solution)
+        return interpret(settings, examples, solution)
+
+    def calibrate(self, examples: Examples, whole: Machine) -> tuple[float, float]:
+        """Each fold starts from the whole solution, and needs no proof: only its sigmoid is kept."""
+        settings, guess = self.settings, np.zeros(examples.rows.size)
+        guess[np.searchsorted(examples.rows, whole.rows)] = whole.coefficients * whole.divisor
+        guess /= 1.0 if settings.hard_margin else bounds(settings, examples.weights)
+        stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, proof=False)
+        dtype = np.float32 if self.gram.float32_error() * np.abs(whole.coefficients).sum() < 10 else np.float64
+
+        def score(fold: int | None, held_out: Array) -> Array:
+            machine = whole
+            if fold is not None:
+                rest = examples.take(~held_out)
+                problem = pose(settings, rest, self.gram.largest_value, guess[~held_out])
+                machine = interpret(settings, rest, self._run(f"{self.name} fold {fold}", problem, stopping))
+            sums = self.gram.sums(examples.rows[held_out], machine.rows, machine.coefficients, dtype, self.threads)
+            return sums[:, 0] + machine.intercept
+
+        return calibrate(examples, score, settings.seed)
+
+    def _polish(self, problem: Problem, solution: Solution) -> Solution:
+        if solution.violation <= POLISH_TOL or np.count_nonzero(solution.beta) > POLISH_SUPPORT:
+            return solution
+        backend = LocalBackend(self.gram, replace(problem, start=solution.beta), self.threads)
+        stopping = Stopping(POLISH_TOL, POLISH_STEPS, observer=lambda *_: self.job.is_late)
+        better = solve(backend, problem.hulls, stopping, self.threads)
+        if better.status == "no_margin" or better.violation >= solution.violation:
+            return solution
+        return replace(better, status="converged", steps=solution.steps + better.steps)
+
+    def _run(self, name: str, problem: Problem, stopping: Stopping) -> Solution:
+        job, tracker, checkpoint = self.job, self.job.tracker, self.job.checkpoint
+        if checkpoint:
+            checkpoint.resume(name, problem)
+        backend = LocalBackend(self.gram, problem, self.threads)
+        if checkpoint:
+            checkpoint.follow(name, backend.solution)
+        rounds = 0
+
+        def observe(violation: float, backend: Backend) -> bool:
+            nonlocal rounds
+            rounds += 1
+            self.threads.check()
+            if tracker:
+                tracker.observe(violation, stopping.tol, backend)
+            if checkpoint:
+                checkpoint.save_if_due()
+            return rounds > 1 and job.is_late
+
+        is_late = job.is_late and not 0 <= stopping.max_iter < LATE_STEPS
+        stopping = stopping._replace(observer=observe, max_iter=LATE_STEPS if is_late else stopping.max_iter)
+        solution = solve(backend, problem.hulls, stopping, self.threads)
+        if checkpoint:
+            checkpoint.finish(name)
+        if tracker:
+            tracker.finish(name)
+        if solution.status == "no_margin":
+            raise NoMargin(solution)
+        return replace(solution, status="time_limit") if is_late and solution.status == "max_iter" else solution

@@ -1,0 +1,79 @@
+"""What a running fit can say about itself."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fastsvm.solver.backend import Backend
+from fastsvm.solver.tally import WAITING
+
+INTERVAL = 0.25  # seconds between reports
+GATHERING = 0.7  # the share of a fit's time that goes by until nearly all support vectors are found
+
+
+@dataclass(frozen=True)
+class Progress:
+    violation: float
+    support_vectors: int  # of the machine that reported
+    seconds: float
+    seconds_left: float | None  # a rough estimate, once there is something to go by
+    share_done: float
+    machines_done: int
+    machines: int
+
+    def __str__(self) -> str:
+        pairs = f"{self.machines_done:,} of {self.machines:,} machines done, " if self.machines > 1 else ""
+        left = "" if self.seconds_left is None else f", about {_clock(self.seconds_left)} left"
+        state = f"violation {self.violation:.3g}, {self.support_vectors:,} support vectors"
+        return f"{pairs}{state}, {_clock(self.seconds)} elapsed{left}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+def at_intervals(seconds: float, listener: Callable[[Progress], None]) -> Callable[[Progress], None]:
+    """A listener for a log: it passes on one report per interval, and the intervals grow with the fit."""
+    due = time.monotonic() + seconds
+
+    def listen(progress: Progress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + min(60, max(seconds, progress.seconds / 10))
+            listener(progress)
+
+    return listen
+
+
+class Tracker:
+    """Turns the rounds of all of a fit's machines into a few reports a second."""
+
+    def __init__(self, listener: Callable[[Progress], None]) -> None:
+        self.listener = listener
+        self.plan(1)
+
+    def plan(self, machines: int) -> None:
+        self.machines, self.done = machines, set[str]()
+        self.began = self.reported = time.monotonic()
+
+    def finish(self, name: str) -> None:
+        self.done.add(name)
+
+    def observe(self, violation: float, tol: float, backend: Backend) -> None:
+        now = time.monotonic()
+        if now - self.reported < INTERVAL:
+            return
+        self.reported, seconds, support = now, now - self.began, backend.support_count
+        share = min(0.99, (len(self.done) + _share_done(violation, tol, support, backend)) / self.machines)
+        left = seconds * (1 - share) / share if share > 0.02 else None
+        self.listener(Progress(violation, support, seconds, left, share, len(self.done), self.machines))
+
+
+def _share_done(violation: float, tol: float, support: int, backend: Backend) -> float:
+    """A fit first gathers support vectors at a flat violation, which then falls by a steady factor per round."""
+    waiting = backend.tally(backend.tally().levels).total(WAITING)
+    gathered = support / (support + 0.6 * waiting + 1)
+    fallen = math.log(1 / violation) / math.log(1 / tol) if 0 < tol < violation < 1 else float(violation <= tol)
+    return GATHERING * gathered + (1 - GATHERING) * gathered * fallen

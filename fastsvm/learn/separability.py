@@ -1,0 +1,53 @@
+"""The evidence that two classes have no hard margin: a point that lies in both of their convex hulls."""
+
+import math
+
+import numpy as np
+
+from fastsvm.errors import NotSeparableError
+from fastsvm.learn.formulations import MARGIN_FLOOR, Examples
+from fastsvm.matrices import Array, Matrix
+from fastsvm.solver.problem import Solution
+from fastsvm.tables.wording import quoted
+
+SHOWN = 12  # rows in the message
+
+
+def refusal(
+    examples: Examples, solution: Solution, radius: float, features: Matrix | None, numbers: Array, labels: list[object]
+) -> NotSeparableError:
+    """`features` is the matrix where the kernel is linear; `numbers` are the user's row numbers."""
+    support = np.flatnonzero(solution.beta)
+    rows, signs, weights = examples.rows[support], examples.target[support], np.abs(solution.beta[support])
+    distance, floor = math.sqrt(max(solution.quadratic, 0.0)), MARGIN_FLOOR * radius
+    if features is not None:
+        weights, distance = _fewest_rows(features[rows], signs, weights, radius or 1.0)
+    kept = np.flatnonzero(weights)
+    numbers, weights = numbers[rows[kept]].tolist(), weights[kept].tolist()
+    classes = [labels[int(sign > 0)] for sign in signs[kept]]
+    lines = [
+        f"  row {row}: class {quoted(c)}, weight {w:.12g}" for row, c, w in zip(numbers, classes, weights, strict=True)
+    ]
+    if len(lines) > SHOWN:
+        lines[SHOWN:] = [f"  and {len(lines) - SHOWN} more; --json or the error's `rows` and `weights` list them all"]
+    space = "" if features is not None else " in the kernel's feature space"
+    message = (
+        f"Classes {quoted(labels[0])} and {quoted(labels[1])} cannot be separated by a margin wider than {floor:.3g}. "
+        "Use a soft margin with -C, or another kernel. If the columns' units differ widely, scale them.\n"
+        f"The weighted means of these rows (counted from 0), one mean per class, are {distance:.2g} apart{space}:\n"
+    )
+    return NotSeparableError(message + "\n".join(lines), numbers, weights, classes, distance, floor)
+
+
+def _fewest_rows(points: Matrix, signs: Array, weights: Array, radius: float) -> tuple[Array, float]:
+    """Non-negative least squares ends on independent columns, so on at most d + 2 rows."""
+    from scipy.optimize import nnls
+
+    points = points if isinstance(points, np.ndarray) else points[:, np.unique(points.indices)].toarray()
+    signed = (points.astype(np.float64) - points[0]).T * signs / radius
+    if signs.size <= 1000 or signs.size > len(signed) + 2:
+        system = np.vstack([signed, signs > 0, signs < 0])
+        weights = nnls(system, np.append(np.zeros(len(signed)), [1.0, 1.0]), maxiter=30 * signs.size)[0]
+        weights[weights < 1e-14] = 0.0
+    weights = weights / np.where(signs > 0, weights[signs > 0].sum(), weights[signs < 0].sum())
+    return weights, float(np.linalg.norm(signed @ weights) * radius)

@@ -1,0 +1,136 @@
+"""Fitting a model: one machine for each pair of classes, or a single one, all over one Gram matrix."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastsvm.errors import DataError
+from fastsvm.kernels.cache import with_cache
+from fastsvm.kernels.function import Kernel
+from fastsvm.kernels.given import GivenGram
+from fastsvm.kernels.gram import Gram, TileGram
+from fastsvm.kernels.linear import LinearGram
+from fastsvm.learn.assembly import assemble
+from fastsvm.learn.calibration import FOLDS
+from fastsvm.learn.duplicates import Duplicates
+from fastsvm.learn.formulations import Examples, Machine, bounds
+from fastsvm.learn.job import Job
+from fastsvm.learn.machine import MachineFit, NoMargin
+from fastsvm.learn.preparation import Prepared, TrainingData, check_nu, prepare
+from fastsvm.learn.separability import refusal
+from fastsvm.learn.warm_start import WarmStart
+from fastsvm.model.fingerprint import fingerprint, row_keys
+from fastsvm.model.machines import class_pairs
+from fastsvm.model.model import Model
+from fastsvm.settings import Settings
+from fastsvm.tables.wording import quoted
+from fastsvm.threads import Threads
+
+SMALL_PAIR = 12_000  # rows; such pairs run side by side, and larger ones one after another on all threads
+TINY_FIT = 300_000  # kernel values in all pairs; handing these to another thread takes longer than they do
+CACHES = 8  # that small pairs split the memory into. It is not the thread count, on which no result may depend.
+
+
+def fit(data: TrainingData, settings: Settings, job: Job, warm: Model | None = None) -> Model:
+    return Trainer(prepare(data, settings), job).fit(warm)
+
+
+class Trainer:
+    """The work that every fit on the same rows and kernel can share."""
+
+    def __init__(self, data: Prepared, job: Job) -> None:
+        self.data, self.job, self.kernel = data, job, Kernel.of(data.settings)
+        self.gram = self._gram()
+        self.duplicates, self.fingerprint = None, ""
+        if not isinstance(self.gram, GivenGram):
+            keys = row_keys(data.matrix)
+            self.fingerprint = fingerprint(keys, data.target, data.weights)
+            if not data.settings.hard_margin:
+                self.duplicates = Duplicates.find(data.matrix, keys, data.target, data.weights)
+        self.weights = data.weights if self.duplicates is None else self.duplicates.weights
+        self.members = [np.flatnonzero(self.weights)]  # the rows of each class
+        if data.classes is not None:
+            rows = self.members[0]
+            self.members = [rows[data.target[rows] == code] for code in range(data.classes.size)]
+        self.pairs = class_pairs(len(self.members))
+
+    def _gram(self) -> Gram:
+        matrix, threads = self.data.matrix, self.job.threads
+        if self.kernel.name == "linear":  # where the betas sum to 0, moving the origin changes only the intercept
+            return LinearGram(matrix, threads, centred=self.data.settings.task != "outliers")
+        if self.kernel.name in ("precomputed", "callable"):
+            return GivenGram(matrix, self.kernel)
+        return TileGram(matrix, self.kernel, threads)
+
+    def fit(self, warm: Model | None = None, settings: Settings | None = None) -> Model:
+        """`settings` may differ from those of the data in C, nu, epsilon and when to stop."""
+        data, job, settings = self.data, self.job, settings or self.data.settings
+        check_nu(settings, data)
+        if job.checkpoint:
+            job.checkpoint.open(self.fingerprint, settings)
+        if job.tracker:
+            job.tracker.plan(len(self.pairs) * (1 + FOLDS * settings.probability))
+        start = None if warm is None else WarmStart(warm, data, self.duplicates)
+        results = self._fit_pairs(settings, start)
+        machines = [self._with_copies(machine, settings) for machine, _ in results]
+        calibration = np.array([sigmoid for _, sigmoid in results]) if settings.probability else None
+        origin = self.gram.centre if isinstance(self.gram, LinearGram) else None
+        return assemble(data, settings, machines, calibration, origin, self.fingerprint, job)
+
+    def _fit_pairs(self, settings: Settings, start: WarmStart | None) -> list[tuple[Machine, tuple[float, float]]]:
+        job, sizes = self.job, sorted(rows.size for rows in self.members)
+        side_by_side = len(self.pairs) > 1 and sizes[-1] + sizes[-2] <= SMALL_PAIR
+        memory = job.memory / CACHES if side_by_side else job.memory
+
+        def run(pair: tuple[int, int], threads: Threads) -> tuple[Machine, tuple[float, float]]:
+            return self.fit_pair(pair, settings, start, memory, threads)
+
+        if not side_by_side or 2 * sum(sizes) ** 2 < TINY_FIT or self.kernel.function is not None:
+            return [run(pair, job.threads) for pair in self.pairs]
+        is_cached = with_cache(self.gram, self.members[0], memory) is not self.gram
+        return job.threads.map(run, self.pairs, CACHES if is_cached else job.threads.count)
+
+    def fit_pair(
+        self, pair: tuple[int, int], settings: Settings, start: WarmStart | None, memory: float, threads: Threads
+    ) -> tuple[Machine, tuple[float, float]]:
+        """One machine, and its sigmoid if the settings ask for probabilities."""
+        examples = self._examples(pair)
+        if settings.epsilon:
+            settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
+        gram = with_cache(self.gram, examples.rows, memory)
+        fitting = MachineFit(f"{pair[0]}-{pair[1]}", gram, settings, self.job, threads)
+        try:
+            machine = fitting.solve(examples, start.guess(pair, examples, settings, gram, threads) if start else None)
+        except NoMargin as failure:
+            raise self._no_margin(pair, examples, settings, failure) from None
+        return machine, fitting.calibrate(examples, machine) if settings.probability else (0.0, 0.0)
+
+    def _examples(self, pair: tuple[int, int]) -> Examples:
+        if self.data.classes is None:
+            rows = self.members[0]
+            return Examples(rows, self.data.target[rows], self.weights[rows])
+        rows = np.concatenate([self.members[pair[0]], self.members[pair[1]]])
+        rows.sort()
+        return Examples(rows, (self.data.target[rows] == pair[1]) * 2.0 - 1.0, self.weights[rows])
+
+    def _with_copies(self, machine: Machine, settings: Settings) -> Machine:
+        if self.duplicates is None:
+            return machine
+        merged = bounds(settings, self.weights[machine.rows]) / machine.divisor
+        rows, shares = self.duplicates.spread(machine.rows, machine.coefficients / merged)
+        own = bounds(settings, self.data.weights[rows]) / machine.divisor
+        return replace(machine, rows=rows, coefficients=shares * own)
+
+    def _labels(self, pair: tuple[int, int]) -> list[object]:
+        assert self.data.classes is not None
+        return self.data.classes[list(pair)].tolist()
+
+    def _no_margin(self, pair: tuple[int, int], examples: Examples, settings: Settings, failure: NoMargin) -> DataError:
+        labels = self._labels(pair)
+        if settings.hard_margin:
+            features = self.data.matrix if self.kernel.name == "linear" else None
+            return refusal(examples, failure.solution, self.gram.largest_value**0.5, features, self.data.rows, labels)
+        return DataError(
+            f"With nu = {settings.nu:g} no margin lies between classes {quoted(labels[0])} and {quoted(labels[1])}: "
+            "they overlap by more than that share of the rows. Raise nu, change the kernel, or use C instead."
+        )

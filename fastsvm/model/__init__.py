@@ -1,0 +1,1 @@
+"""The trained model: its predictions, its explanation and its files."""

@@ -1,0 +1,116 @@
+"""The machines' scores for new rows. A row's score has the same bits in any batch, at any thread count."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastsvm.kernels.function import Kernel
+from fastsvm.kernels.given import call_kernel, spans
+from fastsvm.kernels.layout import Panels
+from fastsvm.kernels.space import Space
+from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.matrices import Array, Matrix, dense
+from fastsvm.model.machines import Machines
+from fastsvm.model.votes import add_pair_sums
+from fastsvm.threads import Threads
+
+SCREENING_FROM = 300e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
+
+
+class Scorer:
+    """For a precomputed or callable kernel. The subclasses compute the values themselves."""
+
+    def __init__(self, machines: Machines, kernel: Kernel) -> None:
+        self.machines, self.kernel, self.starts = machines, kernel, machines.starts
+
+    def scores(self, matrix: Matrix, threads: Threads) -> Array:
+        """Float64, one column per machine."""
+        machines = self.machines
+        scores = np.tile(machines.intercepts, (matrix.shape[0], 1))
+        for rows in spans(len(scores) if machines.support.size else 0):
+            if self.kernel.function is None:
+                values = dense(matrix[rows][:, machines.support])
+            else:
+                values = call_kernel(self.kernel, matrix[rows], machines.vectors)
+            add_pair_sums(np.require(values, np.float64, ["C", "W"]), machines.coefficients, self.starts, scores[rows])
+        return scores
+
+    def signs(self, matrix: Matrix, threads: Threads) -> Array:
+        """For a single machine, whether each float64 score is 0 or more."""
+        return self.scores(matrix, threads)[:, 0] >= 0
+
+
+class LinearScorer(Scorer):
+    def __init__(self, machines: Machines, kernel: Kernel, balanced: bool) -> None:
+        super().__init__(machines, kernel)
+        self.w = machines.hyperplanes(balanced)
+
+    @cached_property
+    def _by_feature(self) -> Matrix:
+        return np.ascontiguousarray(self.w.T) if isinstance(self.w, np.ndarray) else self.w.T.tocsr()
+
+    def scores(self, matrix: Matrix, threads: Threads) -> Array:
+        if isinstance(matrix, np.ndarray):  # not BLAS, whose rounding depends on the batch
+            products = np.einsum("ij,kj->ik", np.ascontiguousarray(matrix, np.float64), dense(self.w))
+        else:
+            products = dense(matrix @ self._by_feature)
+        return np.add(products, self.machines.intercepts, order="C")
+
+
+class TileScorer(Scorer):
+    def __init__(self, machines: Machines, kernel: Kernel, threads: Threads) -> None:
+        super().__init__(machines, kernel)
+        self.space = Space(machines.vectors, kernel, threads)
+        self.panels, self.weights = self._pack(np.float64, threads)
+        self.row_cost = self.space.layout.cost * machines.support.size
+        self.can_screen = kernel.radial and self.space.float32_error() < np.inf
+
+    def _pack(self, dtype: type, threads: Threads) -> tuple[Panels, Array]:
+        count = self.machines.support.size
+        weights: Array = np.zeros(padded(count, dtype), dtype)
+        weights[:count] = self.machines.coefficients[0]
+        return self.space.pack(np.arange(count), dtype, threads), weights
+
+    @cached_property
+    def _narrow(self) -> tuple[Panels, Array]:
+        with np.errstate(over="ignore"):  # an infinite weight leaves every row in doubt
+            return self._pack(np.float32, Threads())
+
+    def scores(self, matrix: Matrix, threads: Threads) -> Array:
+        machines, rows, index = self.machines, self.space.adopt(matrix, threads), np.arange(matrix.shape[0])
+        if machines.intercepts.size == 1:
+            return self.space.sums(rows, index, self.panels, self.weights, threads)[:, :1] + machines.intercepts
+        scores, width = np.empty((index.size, machines.intercepts.size)), self.panels.norms.size
+        scores[:] = machines.intercepts
+
+        def run(start: int, stop: int) -> None:
+            height, alone = min(stop - start, 96 if self.panels.depth > 192 else 16), Threads()
+            values, slots = aligned(height * width, np.float64).reshape(height, width), np.arange(height)
+            for first in range(start, stop, max(1, height)):
+                part = slice(first, min(first + height, stop))
+                self.space.fill(rows, index[part], self.panels, values, slots, alone)
+                add_pair_sums(values, machines.coefficients, self.starts, scores[part])
+
+        threads.split(run, index.size, 2 * self.row_cost + 0.1 * machines.coefficients.size)
+        return scores
+
+    def signs(self, matrix: Matrix, threads: Threads) -> Array:
+        """Float32 settles every row whose score is further from 0 than its worst-case rounding."""
+        if not self.can_screen or matrix.shape[0] * self.row_cost < SCREENING_FROM:
+            return super().signs(matrix, threads)
+        rows, (panels, weights) = self.space.adopt(matrix, threads), self._narrow
+        intercept = self.machines.intercepts[0]
+        sums = self.space.sums(rows, np.arange(matrix.shape[0]), panels, weights, threads)
+        scores = sums[:, 0] + intercept
+        bounds = self.space.rounding(rows.norms, sums[:, 1], np.abs(self.weights).sum())
+        doubtful = np.flatnonzero(~(np.abs(scores) > bounds))
+        scores[doubtful] = self.space.sums(rows, doubtful, self.panels, self.weights, threads)[:, 0] + intercept
+        return scores >= 0
+
+
+def make_scorer(machines: Machines, kernel: Kernel, balanced: bool, threads: Threads) -> Scorer:
+    if kernel.name in ("precomputed", "callable") or not machines.support.size:
+        return Scorer(machines, kernel if machines.support.size else Kernel("precomputed"))
+    if kernel.name == "linear":
+        return LinearScorer(machines, kernel, balanced)
+    return TileScorer(machines, kernel, threads)

@@ -1,0 +1,108 @@
+"""What to fit. Checked once, here, for the command line, the estimators and model files alike."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
+
+from fastsvm.errors import SettingsError
+
+Task: TypeAlias = Literal["classify", "regress", "outliers"]
+
+TASKS = ("classify", "regress", "outliers")
+KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian")
+SCALINGS = ("standard", "range", "none")
+# 1 / (sum of the column variances); 1 / (columns * variance of all values); 1 / columns
+GAMMA_RULES = ("variance", "scale", "auto")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves a value to be settled from the data. A model's settings have every value settled."""
+
+    task: Task = "classify"
+    kernel: str | Callable[[Any, Any], Any] = "rbf"
+    gamma: float | str = "variance"
+    degree: int = 3
+    coef0: float = 0.0
+    C: float = 1.0  # infinite for the hard margin; nu-SVC and outliers have none
+    nu: float | None = None  # selects the nu form
+    epsilon: float | None = None  # in the target's units
+    class_weight: Mapping[Any, float] | str | None = None
+    scale: str | None = "none"
+    probability: bool = False
+    break_ties: bool = True  # by the pairs' scores; otherwise tied votes go to the first class, as in LIBSVM
+    tol: float = 1e-3
+    max_iter: int = -1
+    shrinking: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _choice("task", self.task, TASKS)
+        if not callable(self.kernel):
+            _choice("kernel", self.kernel, (*KERNELS, "precomputed"))
+        if self.gamma not in GAMMA_RULES:
+            check_number("gamma", self.gamma, "0 or more, or one of " + ", ".join(GAMMA_RULES), 0, math.inf, "[)")
+        check_number("degree", self.degree, "a whole number from 0 to 1000", 0, 1000, "[]", whole=True)
+        check_number("coef0", self.coef0, "a finite number", -math.inf, math.inf)
+        if math.inf != self.C or self.task != "classify" or self.nu is not None:
+            check_number("C", self.C, "above 0 and below 1e100, or infinite for a classifier's hard margin", 0, 1e100)
+        if self.nu is not None or self.task == "outliers":
+            check_number("nu", self.nu, "above 0 and at most 1", 0, 1, "(]")
+        if self.epsilon is not None:
+            check_number("epsilon", self.epsilon, "0 or more", 0, math.inf, "[)")
+        if self.scale is not None:
+            _choice("scale", self.scale, SCALINGS)
+        check_number("tol", self.tol, "above 0", 0, math.inf)
+        check_number("max_iter", self.max_iter, "a whole number, or -1 for no limit", -1, 2**63, "[)", whole=True)
+        check_number("seed", self.seed, "a whole number of 0 or more", 0, math.inf, "[)", whole=True)
+        for name in ("probability", "break_ties", "shrinking"):
+            _choice(name, getattr(self, name), (True, False))
+        self._check_classes()
+
+    def _check_classes(self) -> None:
+        if self.task != "classify" and (self.probability or self.class_weight is not None):
+            raise SettingsError("Probabilities and class weights are for classification only.")
+        if isinstance(self.class_weight, Mapping):
+            for weight in self.class_weight.values():
+                check_number("A class weight", weight, "0 or more", 0, math.inf, "[)")
+        elif self.class_weight is not None and not (
+            isinstance(self.class_weight, str) and self.class_weight == "balanced"
+        ):
+            raise SettingsError(f"class_weight must be 'balanced' or a weight per label, not {self.class_weight!r}.")
+        if self.hard_margin and (self.kernel == "sigmoid" or (self.kernel == "poly" and self.coef0 < 0)):
+            raise SettingsError(
+                "The hard margin needs a positive semidefinite kernel, which sigmoid, and poly with a negative "
+                "coef0, are not. Choose another kernel, or a finite C."
+            )
+
+    @property
+    def hard_margin(self) -> bool:
+        return math.inf == self.C
+
+    @property
+    def formulation(self) -> str:
+        if self.task == "outliers":
+            return "one-class SVM"
+        if self.hard_margin:
+            return "hard-margin SVC"
+        if self.task == "classify":
+            return "C-SVC" if self.nu is None else "nu-SVC"
+        return "epsilon-SVR" if self.nu is None else "nu-SVR"
+
+
+def check_number(
+    name: str, value: Any, wanted: str, low: float, high: float, ends: str = "()", whole: bool = False
+) -> None:
+    """Refuse anything but a number between `low` and `high`. A square bracket in `ends` admits that end."""
+    kind = type(value)
+    is_number = kind is int or (kind is float and not whole) or isinstance(value, Integral if whole else Real)
+    if is_number and (low < value < high or (value == low and ends[0] == "[") or (value == high and ends[1] == "]")):
+        return
+    raise SettingsError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def _choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise SettingsError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""One solver for the quadratic programme that every formulation reduces to."""

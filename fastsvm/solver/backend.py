@@ -1,0 +1,58 @@
+"""The seam between the round loop and whatever holds the samples. Nothing of size n crosses it in a round."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+from fastsvm.matrices import Array
+from fastsvm.solver.selection import Ranking
+from fastsvm.solver.tally import Tally
+
+Intervals: TypeAlias = Sequence[tuple[float, float]]  # one (low, high) per group
+
+
+class Backend(Protocol):
+    """Owns the variables, their errors and shrinking."""
+
+    size: int  # variables
+    groups: int
+    value_cost: float  # nanoseconds per kernel value in an update; 0 where the cost does not grow with the changes
+    rank: float  # a bound on the Gram matrix's
+
+    @property
+    def active_count(self) -> int:
+        """Variables that are not shrunk."""
+
+    @property
+    def support_count(self) -> int:
+        """Variables whose beta is not zero."""
+
+    @property
+    def float32_noise(self) -> float:
+        """The error that one float32 term can bring; infinite where float32 will not do."""
+
+    def start(self, dtype: type) -> None:
+        """Compute every error afresh, and work in this precision from now on."""
+
+    def offer(self, kept: Array, count: int, ranking: Ranking) -> tuple[Array, Array]:
+        """The variables `kept` and up to `count` of the worst active violators: their numbers and their table."""
+
+    def block(self, variables: Array) -> Array:
+        """The Gram block of the last offer, in the working precision."""
+
+    def apply(self, variables: Array, betas: Array) -> None:
+        """Set these betas and update the active errors."""
+
+    def shrink(self, extremes: Intervals) -> None:
+        """Stop updating variables that rest on a bound with an error beyond these (lowest riser, highest faller)."""
+
+    def restore(self) -> None:
+        """Bring the shrunk variables up to date and make them active."""
+
+    def verify(self, windows: Intervals) -> None:
+        """Recompute errors in float64: all but those of zero betas that surely lie outside their group's window."""
+
+    def tally(self, levels: tuple[float, float] = (0.0, 0.0)) -> Tally:
+        """Over all variables."""
+
+    def solution(self) -> Array:
+        """The current beta, feasible at any moment."""

@@ -1,0 +1,148 @@
+"""The back end for samples in this process's memory."""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsvm.kernels.gram import Gram
+from fastsvm.matrices import Array
+from fastsvm.solver.backend import Intervals
+from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, UPPER, Problem
+from fastsvm.solver.selection import Ranking, select
+from fastsvm.solver.tally import Tally
+from fastsvm.threads import Threads
+
+LEAST_SHRINK = 0.1  # of the active variables; so the snapshots stay few
+
+
+class Snapshot(NamedTuple):
+    """Variables whose errors are those of an earlier beta, which is kept as its non-zero entries."""
+
+    variables: Array
+    support: Array
+    betas: Array
+
+
+class LocalBackend:
+    """See Backend for what each method promises."""
+
+    def __init__(self, gram: Gram, problem: Problem, threads: Threads) -> None:
+        self.gram, self.samples, self.table, self.threads = gram, problem.samples, problem.table(), threads
+        self.beta = self.table[BETA]
+        self.lock = threading.Lock()  # a checkpoint reads beta from another thread
+        self.size, self.groups = self.samples.size, 1 if problem.group is None else 2
+        self.value_cost, self.rank = gram.cost, gram.rank
+
+    @property
+    def active_count(self) -> int:
+        return self.active.size
+
+    @property
+    def support_count(self) -> int:
+        return int(np.count_nonzero(self.beta))
+
+    @property
+    def float32_noise(self) -> float:
+        reach = float(np.abs(self.table[LOWER : UPPER + 1]).max())
+        return self.gram.float32_error() * reach if 1e-20 < reach < 1e20 else np.inf
+
+    def start(self, dtype: type) -> None:
+        self.dtype = dtype
+        self.everyone = self.active = np.arange(self.size)
+        self.shrunk: list[Snapshot] = []
+        self.proved: tuple[Snapshot, Array] | None = None  # with the errors and magnitudes of the last proof
+        self.mass = 0.0  # the total |weight| of the sums that made the errors
+        self.table[ERROR], self.table[MAGNITUDE] = self.table[LINEAR], 0.0
+        self._add(self.everyone, *self._changes(), dtype)
+        self.exact = dtype is np.float64  # the errors are one float64 sum, as a proof would compute them
+
+    def offer(self, kept: Array, count: int, ranking: Ranking) -> tuple[Array, Array]:
+        variables = select(self.table, self.active, kept, count, self.groups, ranking)
+        return variables, self.table.take(variables, axis=1)
+
+    def block(self, variables: Array) -> Array:
+        return self.gram.block(self.samples[variables], self.dtype, self.threads)
+
+    def apply(self, variables: Array, betas: Array) -> None:
+        changes = betas - self.beta[variables]
+        with self.lock:
+            self.beta[variables] = betas
+        self.exact &= not self.mass
+        self._add(self.active, variables, changes, self.dtype)
+
+    def shrink(self, extremes: Intervals) -> None:
+        errors, betas, lower, upper = (self.table[row].take(self.active) for row in (ERROR, BETA, LOWER, UPPER))
+        low, high = self._per_variable(extremes, self.active)
+        resting = ((betas == lower) & (errors > high)) | ((betas == upper) & (errors < low))
+        if np.count_nonzero(resting) > LEAST_SHRINK * resting.size:
+            self.shrunk.append(self._snapshot(self.active[resting]))
+            self.active = self.active[~resting]
+
+    def restore(self) -> None:
+        while self.shrunk:
+            snapshot = self.shrunk.pop()
+            self._add(snapshot.variables, *self._changes(snapshot), self.dtype)
+        self.active = self.everyone
+
+    def verify(self, windows: Intervals) -> None:
+        if self.exact:
+            return
+        table, (support, betas) = self.table, self._changes()
+        fresh = self._doubtful(windows)
+        checked = fresh.copy()
+        if self.proved is not None:  # few betas have changed since: carry that proof forward
+            snapshot, results = self.proved
+            changed, changes = self._changes(snapshot)
+            if 2 * changed.size < support.size:
+                table[ERROR, snapshot.variables], table[MAGNITUDE, snapshot.variables] = results
+                self._add(snapshot.variables, changed, changes, np.float64)
+                fresh[snapshot.variables], checked[snapshot.variables] = False, True
+        variables = fresh.nonzero()[0]
+        table[ERROR, variables], table[MAGNITUDE, variables] = table[LINEAR, variables], 0.0
+        self._add(variables, support, betas, np.float64)
+        variables = checked.nonzero()[0]
+        self.proved = self._snapshot(variables), table[ERROR::MAGNITUDE, variables]
+
+    def tally(self, levels: tuple[float, float] = (0.0, 0.0)) -> Tally:
+        return Tally.of(self.table, levels)
+
+    def solution(self) -> Array:
+        with self.lock:
+            return self.table[BETA].copy()
+
+    def _doubtful(self, windows: Intervals) -> Array:
+        errors, betas, lower, upper = self.table[:GROUP]
+        bounds = self.gram.rounding(self.samples, self.table[MAGNITUDE], self.mass) + np.abs(errors) * 1e-12
+        low, high = self._per_variable(windows, self.everyone)
+        clear = ((lower == 0) & (errors - bounds > high)) | ((upper == 0) & (errors + bounds < low))
+        return ~clear | (betas != 0)
+
+    def _per_variable(self, intervals: Intervals, variables: Array) -> tuple[Array | float, Array | float]:
+        if self.groups == 1:
+            return intervals[0]
+        low, high = np.transpose(intervals).take(self.table[GROUP].take(variables).astype(np.intp), axis=1)
+        return low, high
+
+    def _snapshot(self, variables: Array) -> Snapshot:
+        return Snapshot(variables, *self._changes())
+
+    def _changes(self, since: Snapshot | None = None) -> tuple[Array, Array]:
+        """The variables whose beta differs from the snapshot's, or from zero, and by how much."""
+        changes = self.beta
+        if since is not None:
+            changes = changes.copy()
+            changes[since.support] -= since.betas
+        variables = (changes != 0).nonzero()[0]
+        return variables, changes[variables]
+
+    def _add(self, targets: Array, sources: Array, weights: Array, dtype: type) -> None:
+        if sources.size and targets.size:
+            self.mass += float(np.abs(weights).sum())
+            where = slice(None) if targets is self.everyone else targets
+            sums = self._sums(self.samples[where], sources, weights, dtype)
+            self.table[ERROR][where] += sums[:, 0]
+            self.table[MAGNITUDE][where] += sums[:, 1]
+
+    def _sums(self, rows: Array, sources: Array, weights: Array, dtype: type) -> Array:
+        return self.gram.sums(rows, self.samples[sources], weights, dtype, self.threads)

@@ -1,0 +1,156 @@
+"""The round loop: select a block of variables, solve it, update the errors, and at the end prove the result.
+
+Rounds run in stages, each ended by a float64 proof. Most fits need one or two. A stage that brings no progress moves
+the work from float32 to float64 or, already there, ends the fit as stalled.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsvm.solver.backend import Backend
+from fastsvm.solver.block import solve_block
+from fastsvm.solver.problem import BETA, Hulls, Solution, Status
+from fastsvm.solver.proof import prove
+from fastsvm.solver.tally import GAP, OBJECTIVE, QUADRATIC, Tally
+from fastsvm.solver.working_set import WorkingSet
+from fastsvm.threads import Threads
+
+AIM = 0.9  # of tol, so that rounding seldom fails the proof
+BLOCK_GOAL = 0.1  # of the violation that a round starts with
+STAGE_GOAL = 1e-4  # of the violation at the last proof
+FLOAT32_FROM = 400  # variables; fewer are solved in one float64 round, which is its own proof
+FLOAT32_NOISE = 1e-3  # the most that one float32 term may be off
+
+# Told the violation among the active variables before each round. True means that time is up.
+Observer = Callable[[float, Backend], bool]
+
+
+class Stopping(NamedTuple):
+    tol: float
+    max_iter: int = -1  # SMO and Newton steps; negative for no limit
+    shrinking: bool = True
+    observer: Observer | None = None
+    proof: bool = True  # False for a rough answer, whose figures come from the working precision
+
+
+def solve(backend: Backend, hulls: Hulls | None, stopping: Stopping, threads: Threads) -> Solution:
+    return _Run(backend, hulls, stopping, threads).run()
+
+
+class _Run:
+    def __init__(self, backend: Backend, hulls: Hulls | None, stopping: Stopping, threads: Threads) -> None:
+        self.backend, self.hulls, self.stopping, self.threads = backend, hulls, stopping, threads
+        self.limit = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
+        self.steps = 0
+        self.working_set = WorkingSet(backend)
+        self.patience = 100 + backend.size // 10  # rounds in a stage
+        self.restored_early = False
+
+    def run(self) -> Solution:
+        backend = self.backend
+        noise = backend.float32_noise if backend.size > FLOAT32_FROM else math.inf
+        narrow = noise < FLOAT32_NOISE
+        backend.start(np.float32 if narrow else np.float64)
+        # Float32 errors are off by about a hundred terms' noise; solving further before a proof is wasted.
+        depth = 100 * noise if narrow else STAGE_GOAL * backend.tally().violation if self.hulls else 0.0
+        best, objective = math.inf, math.inf
+        while True:
+            ended = self._stage(depth, narrow)
+            tally = prove(backend) if self.stopping.proof or ended else backend.tally()
+            if self.hulls and abs(tally.total(QUADRATIC)) <= self.hulls.floor:
+                return self._finish(tally, "no_margin")
+            if (tally.noisy_violation if self.stopping.proof else tally.violation) <= self.stopping.tol * self._margin(
+                tally
+            ):
+                return self._finish(tally, "converged")
+            if ended == "time_limit" or ended == "max_iter":
+                return self._finish(tally, ended)
+            gained = objective - tally.total(OBJECTIVE) > 1e-4 * abs(tally.total(OBJECTIVE))
+            if ended == "stalled" or not (gained or tally.violation < 0.7 * best):
+                if not narrow:
+                    return self._finish(tally, "stalled")
+                narrow, best = False, math.inf
+                backend.start(np.float64)
+            else:
+                best = min(best, tally.violation)
+            depth, objective = STAGE_GOAL * tally.violation, tally.total(OBJECTIVE)
+
+    def _stage(self, depth: float, narrow: bool) -> Status | None:
+        """Rounds until the violation is within tol or `depth`, or patience runs out. Otherwise, why they stopped."""
+        backend, observer = self.backend, self.stopping.observer
+        rounds = 0
+        while rounds < self.patience:
+            variables, table = self.working_set.offer()
+            tally = Tally.of(table)
+            violation, margin = tally.violation, self._level_margin(tally)
+            goal = max(AIM * self.stopping.tol * margin, depth)
+            if self._restore(violation, goal):
+                continue
+            if violation <= goal:
+                return None
+            if self.steps >= self.limit:
+                return "max_iter"
+            if observer and observer(violation / margin if margin > 0 else math.inf, backend):
+                return "time_limit"
+            whole = variables.size == backend.active_count
+            target = max(goal, violation * self._block_goal(whole, narrow))
+            before = table[BETA].copy()
+            block, budget = backend.block(variables), self.limit - self.steps
+            outcome = solve_block(block, table, tally.levels, target, budget, backend, self.threads)
+            self.steps += outcome.steps
+            changed = (table[BETA] != before).nonzero()[0]
+            if not changed.size:
+                return "stalled"
+            backend.apply(variables[changed], table[BETA, changed])
+            if outcome.crawled and narrow:
+                return "stalled"
+            solved = Tally.of(table)
+            if variables.size == backend.size and solved.violation <= goal and not self.hulls:
+                return None
+            self.working_set.advance(variables, table, solved, violation)
+            if self.stopping.shrinking and backend.active_count > FLOAT32_FROM:
+                backend.shrink((solved if whole else tally).extremes)
+            rounds += 10 if outcome.crawled else 1
+        self.patience *= 2
+        return None
+
+    def _restore(self, violation: float, goal: float) -> bool:
+        """Take back the shrunk variables at the goal, and once well before it, when a wrong guess costs little."""
+        if self.backend.active_count == self.backend.size or violation > (1 if self.restored_early else 100) * goal:
+            return False
+        self.restored_early = True
+        self.backend.restore()
+        return True
+
+    def _block_goal(self, whole: bool, narrow: bool) -> float:
+        if not whole:
+            return BLOCK_GOAL
+        if self.backend.active_count < self.backend.size and not self.restored_early:
+            return BLOCK_GOAL / 3
+        return 1e-5 if narrow else 1e-13  # as far as the block's precision reaches
+
+    def _level_margin(self, tally: Tally) -> float:
+        return (tally.levels[0] - tally.levels[1]) / 2 if self.hulls else 1.0
+
+    def _margin(self, tally: Tally) -> float:
+        """Away from the optimum the levels can cross; the mean error, which they never fall below at it, cannot."""
+        return max(self._level_margin(tally), tally.total(QUADRATIC) / self.hulls.mass) if self.hulls else 1.0
+
+    def _finish(self, tally: Tally, status: Status) -> Solution:
+        margin = self._margin(tally)
+        return Solution(
+            beta=self.backend.solution(),
+            status=status if margin > 0 else "no_margin",
+            levels=tally.levels,
+            violation=tally.violation / margin if margin > 0 else math.inf,
+            objective=tally.total(OBJECTIVE),
+            quadratic=tally.total(QUADRATIC),
+            gap=self.backend.tally(tally.levels).total(GAP),
+            extremes=tally.extremes,
+            margin=margin,
+            steps=self.steps,
+        )
