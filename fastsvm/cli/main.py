@@ -6,21 +6,24 @@ import os
 import signal
 import sys
 import warnings
+from importlib import import_module
 from typing import Any
 
 import click
 
 from fastsvm import __version__
-from fastsvm.cli.evaluate import evaluate
-from fastsvm.cli.predict import predict
 from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, say
-from fastsvm.cli.train import train
 from fastsvm.errors import FastsvmError, SettingsError
+
+COMMANDS = ("train", "predict", "evaluate", "explain", "tune", "convert")  # each in the module of its name
 
 
 class _Program(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"fastsvm.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -53,7 +56,6 @@ def _discard_output(code: int) -> int:
 
 @click.group(
     cls=_Program,
-    commands=[train, predict, evaluate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="fastsvm")

@@ -94,9 +94,8 @@ def roles(options: dict[str, Any]) -> Roles:
 
 def settings(options: dict[str, Any], dataset: "Dataset | None" = None) -> Settings:
     """Without the dataset this only checks the options, as far as that can be done before a long read."""
-    given = (
-        {"scale": None} | _pick(Settings, options) | {"class_weight": _class_weight(options["class_weight"], dataset)}
-    )
+    given: dict[str, Any] = {"scale": None, **_pick(Settings, options)}
+    given["class_weight"] = _class_weight(options["class_weight"], dataset)
     if dataset is not None:
         given["task"] = dataset.task
     _refuse_conflicts(options, given.get("task"))

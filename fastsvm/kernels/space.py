@@ -16,8 +16,8 @@ ROUNDOFF: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 FLOAT32_TYPICAL, FLOAT32_LARGEST, FLOAT64_LARGEST = 200.0, 1e4, 1e5
 
 _NO_INDEX, _NO_PLACES, _NO_SUMS = np.empty(0, np.int64), np.empty(0, np.uint32), np.empty((0, 2))
-_NO_BLOCK = {dtype: np.empty((0, 0), dtype) for dtype in ROUNDOFF}
-_NO_WEIGHTS = {dtype: np.empty(0, dtype) for dtype in ROUNDOFF}
+_NO_BLOCK: dict[type, Array] = {dtype: np.empty((0, 0), dtype) for dtype in ROUNDOFF}
+_NO_WEIGHTS: dict[type, Array] = {dtype: np.empty(0, dtype) for dtype in ROUNDOFF}
 
 
 class Space:

@@ -54,7 +54,7 @@ def pack(rows: SparseRows, index: Array, panels: SparsePanels, merging: bool) ->
     for lane in range(index.size):
         out_norms[lane] = norms[index[lane]]
         for entry in range(starts[index[lane]], starts[index[lane] + 1]):
-            column = np.int64(columns[entry])
+            column: Any = np.int64(columns[entry])
             if column < depth:
                 head[(lane - lane % width) * depth + column * width + lane % width] = values[entry]
             else:
