@@ -33,3 +33,15 @@ def csr(data: Any, shape: tuple[int, int] | None = None) -> "csr_array":
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def positions_in(vocabulary: Array, columns: Array) -> Array:
+    """Where each column stands in the sorted vocabulary; one past its end for a column that it lacks."""
+    places = np.searchsorted(vocabulary, columns)
+    return np.where(np.append(vocabulary, -1)[places] == columns, places, vocabulary.size)
+
+
+def compact(matrix: "csr_array", vocabulary: Array) -> "csr_array":
+    """The vocabulary's columns, and a last one for all others. SciPy's own indexing takes memory for every column."""
+    columns = positions_in(vocabulary, matrix.indices)
+    return type(matrix)((matrix.data, columns, matrix.indptr), shape=(matrix.shape[0], vocabulary.size + 1))

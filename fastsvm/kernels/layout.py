@@ -8,7 +8,7 @@ from fastsvm.kernels import dense, sparse
 from fastsvm.kernels.dense import DensePanels, DenseRows
 from fastsvm.kernels.sparse import SparsePanels, SparseRows
 from fastsvm.kernels.vectors import aligned, padded
-from fastsvm.matrices import Array, Matrix
+from fastsvm.matrices import Array, Matrix, positions_in
 from fastsvm.matrices import dense as densify
 from fastsvm.threads import Threads
 
@@ -83,10 +83,7 @@ class SparseLayout:
         return starts, columns, values.take(flat) - centre[columns]
 
     def _look_up(self, columns: Array) -> Array:
-        if self.vocabulary is None:
-            return columns
-        places = np.searchsorted(self.vocabulary, columns)
-        return np.where(np.append(self.vocabulary, -1)[places] == columns, places, self.vocabulary.size)
+        return columns if self.vocabulary is None else positions_in(self.vocabulary, columns)
 
     def rows(self, matrix: Matrix, threads: Threads) -> SparseRows:
         starts, columns, values = self._entries(matrix)

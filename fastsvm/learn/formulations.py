@@ -75,6 +75,11 @@ def pose(settings: Settings, examples: Examples, largest_value: float, guess: Ar
     return Problem(rows, -target, lower, upper, group=sign < 0).starting_near(start, [mass / 2, -mass / 2])
 
 
+def tolerance(settings: Settings) -> float:
+    """For the solver. Where nu-SVR's tube closes, its two groups become one, and their violations add up."""
+    return settings.tol / 2 if settings.task == "regress" and settings.nu is not None else settings.tol
+
+
 def _hard_margin(examples: Examples, largest_value: float, guess: Array | None) -> Problem:
     """The nearest points of the two convex hulls. Each class's weights sum to 1, so a bound of 2 is never met."""
     rows, target, _ = examples
@@ -89,9 +94,16 @@ def _hard_margin(examples: Examples, largest_value: float, guess: Array | None) 
 
 def interpret(settings: Settings, examples: Examples, solution: Solution) -> Machine:
     """The machine at margin 1. Its objective is the negative of the one that LIBSVM prints."""
+    if solution.status == "no_margin":
+        return _majority(examples)
     beta, (level, other), margin = solution.beta, solution.levels, solution.margin
+    violation = solution.violation
     if settings.task == "regress":
-        beta = beta[: examples.rows.size] + beta[examples.rows.size :]
+        up, down = np.split(beta, 2)
+        beta = up + down
+        if settings.nu is not None and (up * down).any():  # the tube has closed: see `tolerance`
+            lows, highs = zip(*solution.extremes, strict=True)
+            violation = max(violation, max(highs) - min(lows))
     if settings.task == "outliers":
         # The free vectors lie on the boundary. Taking the lowest of their errors as the level, less rounding, makes
         # them all inliers, where the mean would leave each one's side to chance.
@@ -106,9 +118,15 @@ def interpret(settings: Settings, examples: Examples, solution: Solution) -> Mac
         # The primal point is w stretched until the closest examples have margin 1.
         closest = (solution.extremes[0][0] - solution.extremes[1][1]) / 2
         gap = max(0.0, solution.quadratic / (2 * closest**2) - objective) if closest > 0 else math.inf
-    support, violation = (beta != 0).nonzero()[0], solution.violation * (solution.margin / margin)
+    support, violation = (beta != 0).nonzero()[0], violation * (solution.margin / margin)
     figures = solution.status, objective + 0.0, violation, gap, solution.steps, max(0.0, (other - level) / 2)
     return Machine(examples.rows[support], beta[support] / margin, intercept / margin + 0.0, margin, *figures)
+
+
+def _majority(examples: Examples) -> Machine:
+    """A nu-SVC whose reduced hulls overlap has w = 0, which no factor brings to margin 1."""
+    heavier = 1.0 if (examples.weights * examples.target).sum() >= 0 else -1.0
+    return Machine(examples.rows[:0], np.empty(0), heavier, 1.0, "stalled", 0.0, math.inf, math.inf, 0, 0.0)
 
 
 def _beyond_feasible(

@@ -7,7 +7,7 @@ import numpy as np
 from fastsvm.errors import DataError
 from fastsvm.kernels.gram import Gram
 from fastsvm.learn.calibration import calibrate
-from fastsvm.learn.formulations import Examples, Machine, bounds, interpret, pose
+from fastsvm.learn.formulations import Examples, Machine, bounds, interpret, pose, tolerance
 from fastsvm.learn.job import Job
 from fastsvm.matrices import Array
 from fastsvm.settings import Settings
@@ -24,7 +24,7 @@ POLISH_TOL, POLISH_SUPPORT, POLISH_STEPS = 1e-10, 500, 300_000
 
 
 class NoMargin(DataError):
-    """The two hulls meet at `solution`."""
+    """The two convex hulls meet at `solution`."""
 
     def __init__(self, solution: Solution) -> None:
         self.solution = solution
@@ -37,15 +37,29 @@ class MachineFit:
     def solve(self, examples: Examples, guess: Array | None = None) -> Machine:
         settings = self.settings
         problem = pose(settings, examples, self.gram.largest_value, guess)
-        solution = self._run(self.name, problem, Stopping(settings.tol, settings.max_iter, settings.shrinking))
+        solution = self._run(self.name, problem, Stopping(tolerance(settings), settings.max_iter, settings.shrinking))
         if settings.hard_margin and solution.status == "converged":
             solution = self._polish(problem, solution)
-        return interpret(settings, examples, solution)
+        machine = interpret(settings, examples, solution)
+        return self._without_tube(examples, machine) if settings.formulation == "nu-SVR" else machine
+
+    def _without_tube(self, examples: Examples, machine: Machine) -> Machine:
+        """Where nu-SVR cannot use its whole mass, the spare part cancels, at a cost in digits. Epsilon is then 0."""
+        limits = bounds(self.settings, examples.weights)
+        mass = (self.settings.nu or 0.0) * limits.sum()
+        if np.abs(machine.coefficients).sum() > mass * (1 - 1e-6) or machine.status in ("time_limit", "max_iter"):
+            return machine
+        plain = MachineFit(
+            f"{self.name} plain", self.gram, replace(self.settings, nu=None, epsilon=0.0), self.job, self.threads
+        )
+        better = plain.solve(examples, _by_example(examples, machine) / limits)
+        if better.status != "converged" or np.abs(better.coefficients).sum() > mass:
+            return machine
+        return replace(better, steps=machine.steps + better.steps, tube=0.0)
 
     def calibrate(self, examples: Examples, whole: Machine) -> tuple[float, float]:
         """Each fold starts from the whole solution, and needs no proof: only its sigmoid is kept."""
-        settings, guess = self.settings, np.zeros(examples.rows.size)
-        guess[np.searchsorted(examples.rows, whole.rows)] = whole.coefficients * whole.divisor
+        settings, guess = self.settings, _by_example(examples, whole)
         guess /= 1.0 if settings.hard_margin else bounds(settings, examples.weights)
         stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, proof=False)
         dtype = np.float32 if self.gram.float32_error() * np.abs(whole.coefficients).sum() < 10 else np.float64
@@ -97,6 +111,13 @@ class MachineFit:
             checkpoint.finish(name)
         if tracker:
             tracker.finish(name)
-        if solution.status == "no_margin":
+        if solution.status == "no_margin" and self.settings.hard_margin:
             raise NoMargin(solution)
         return replace(solution, status="time_limit") if is_late and solution.status == "max_iter" else solution
+
+
+def _by_example(examples: Examples, machine: Machine) -> Array:
+    """The solver's beta for each example."""
+    beta = np.zeros(examples.rows.size)
+    beta[np.searchsorted(examples.rows, machine.rows)] = machine.coefficients * machine.divisor
+    return beta

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsvm.errors import NotSeparableError
 from fastsvm.learn.formulations import MARGIN_FLOOR, Examples
-from fastsvm.matrices import Array, Matrix
+from fastsvm.matrices import Array, Matrix, compact
 from fastsvm.solver.problem import Solution
 from fastsvm.tables.wording import quoted
 
@@ -43,7 +43,7 @@ def _fewest_rows(points: Matrix, signs: Array, weights: Array, radius: float) ->
     """Non-negative least squares ends on independent columns, so on at most d + 2 rows."""
     from scipy.optimize import nnls
 
-    points = points if isinstance(points, np.ndarray) else points[:, np.unique(points.indices)].toarray()
+    points = points if isinstance(points, np.ndarray) else compact(points, np.unique(points.indices)).toarray()[:, :-1]
     signed = (points.astype(np.float64) - points[0]).T * signs / radius
     if signs.size <= 1000 or signs.size > len(signed) + 2:
         system = np.vstack([signed, signs > 0, signs < 0])

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastsvm.errors import DataError
 from fastsvm.kernels.cache import with_cache
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import GivenGram
@@ -23,7 +22,6 @@ from fastsvm.model.fingerprint import fingerprint, row_keys
 from fastsvm.model.machines import class_pairs
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
-from fastsvm.tables.wording import quoted
 from fastsvm.threads import Threads
 
 SMALL_PAIR = 12_000  # rows; such pairs run side by side, and larger ones one after another on all threads
@@ -102,7 +100,8 @@ class Trainer:
         try:
             machine = fitting.solve(examples, start.guess(pair, examples, settings, gram, threads) if start else None)
         except NoMargin as failure:
-            raise self._no_margin(pair, examples, settings, failure) from None
+            features, radius = self.data.matrix if self.kernel.name == "linear" else None, self.gram.largest_value**0.5
+            raise refusal(examples, failure.solution, radius, features, self.data.rows, self._labels(pair)) from None
         return machine, fitting.calibrate(examples, machine) if settings.probability else (0.0, 0.0)
 
     def _examples(self, pair: tuple[int, int]) -> Examples:
@@ -124,13 +123,3 @@ class Trainer:
     def _labels(self, pair: tuple[int, int]) -> list[object]:
         assert self.data.classes is not None
         return self.data.classes[list(pair)].tolist()
-
-    def _no_margin(self, pair: tuple[int, int], examples: Examples, settings: Settings, failure: NoMargin) -> DataError:
-        labels = self._labels(pair)
-        if settings.hard_margin:
-            features = self.data.matrix if self.kernel.name == "linear" else None
-            return refusal(examples, failure.solution, self.gram.largest_value**0.5, features, self.data.rows, labels)
-        return DataError(
-            f"With nu = {settings.nu:g} no margin lies between classes {quoted(labels[0])} and {quoted(labels[1])}: "
-            "they overlap by more than that share of the rows. Raise nu, change the kernel, or use C instead."
-        )

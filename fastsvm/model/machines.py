@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fastsvm.matrices import Array, Matrix
+from fastsvm.matrices import Array, Matrix, compact
 
 
 def class_pairs(count: int) -> list[tuple[int, int]]:
@@ -61,4 +61,6 @@ class Machines:
 
         positions, weights = map(np.concatenate, zip(*parts, strict=True))
         starts = np.cumsum([0, *(part[0].size for part in parts)])
-        return csr_array((weights, positions, starts), shape=(len(parts), self.support.size)) @ self.vectors
+        used = np.unique(self.vectors.indices)
+        w = csr_array((weights, positions, starts), shape=(len(parts), self.support.size)) @ compact(self.vectors, used)
+        return csr_array((w.data, used[w.indices], w.indptr), shape=(len(parts), self.vectors.shape[1]))

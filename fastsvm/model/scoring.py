@@ -9,7 +9,7 @@ from fastsvm.kernels.given import call_kernel, spans
 from fastsvm.kernels.layout import Panels
 from fastsvm.kernels.space import Space
 from fastsvm.kernels.vectors import aligned, padded
-from fastsvm.matrices import Array, Matrix, dense
+from fastsvm.matrices import Array, Matrix, compact, csr, dense
 from fastsvm.model.machines import Machines
 from fastsvm.model.votes import add_pair_sums
 from fastsvm.threads import Threads
@@ -44,16 +44,17 @@ class LinearScorer(Scorer):
     def __init__(self, machines: Machines, kernel: Kernel, balanced: bool) -> None:
         super().__init__(machines, kernel)
         self.w = machines.hyperplanes(balanced)
-
-    @cached_property
-    def _by_feature(self) -> Matrix:
-        return np.ascontiguousarray(self.w.T) if isinstance(self.w, np.ndarray) else self.w.T.tocsr()
+        if not isinstance(self.w, np.ndarray):
+            self.used = np.unique(self.w.indices)
+            self.by_feature = compact(self.w, self.used).T.tocsr()
 
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
-        if isinstance(matrix, np.ndarray):  # not BLAS, whose rounding depends on the batch
-            products = np.einsum("ij,kj->ik", np.ascontiguousarray(matrix, np.float64), dense(self.w))
+        if not isinstance(self.w, np.ndarray):
+            products = dense(compact(csr(matrix), self.used) @ self.by_feature)
+        elif isinstance(matrix, np.ndarray):  # not BLAS, whose rounding depends on the batch
+            products = np.einsum("ij,kj->ik", np.ascontiguousarray(matrix, np.float64), self.w)
         else:
-            products = dense(matrix @ self._by_feature)
+            products = matrix @ self.w.T
         return np.add(products, self.machines.intercepts, order="C")
 
 

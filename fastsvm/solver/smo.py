@@ -118,7 +118,7 @@ def _move(table: Array, i: int, j: int, amount: float) -> float:
     amount = min(amount, down, up)
     if i == j or not amount > 0 or table[GROUP, i] != table[GROUP, j]:  # every gain underflowed
         return 0.0
-    reach = amount * (1 + 1e-14)
+    reach = amount + 4e-15 * max(amount, abs(before_i), abs(before_j))
     table[BETA, i] = table[LOWER, i] if reach >= down else before_i - amount
     table[BETA, j] = table[UPPER, j] if reach >= up else before_j + amount
     return amount if table[BETA, i] != before_i or table[BETA, j] != before_j else 0.0
