@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from fastsvm.jit import jit
+from fastsvm.jit import inner, jit
 from fastsvm.kernels.gram import Gram, RowWriter
 from fastsvm.kernels.space import ROUNDOFF
 from fastsvm.kernels.vectors import aligned, padded
@@ -93,13 +93,20 @@ class CachedGram(Gram):
 
 @jit
 def _add_rows(rows: Array, slots: Array, weights: Array, totals: Array, start: int, stop: int) -> None:
-    """totals += weights @ rows[slots] and its magnitude, over these columns, in float64."""
-    for first in range(start, stop, 2048):  # so that the totals stay in L1
-        last = min(first + 2048, stop)
-        total, magnitude = totals[0, first:last], totals[1, first:last]
-        for place in range(slots.size):
-            row, weight = rows[slots[place], first:last], weights[place]
-            for column in range(row.size):
-                term = weight * row[column]
-                total[column] += term
-                magnitude[column] += abs(term)
+    """totals += weights @ rows[slots] and its magnitude, over these columns."""
+    for place in range(0, slots.size, 4):  # four streams from memory at once; spare ones have weight 0
+        a, wa = _stream(rows, slots, weights, place, start, stop)
+        b, wb = _stream(rows, slots, weights, place + 1, start, stop)
+        c, wc = _stream(rows, slots, weights, place + 2, start, stop)
+        d, wd = _stream(rows, slots, weights, place + 3, start, stop)
+        total, magnitude = totals[0, start:stop], totals[1, start:stop]
+        for at in range(total.size):
+            ta, tb, tc, td = wa * a[at], wb * b[at], wc * c[at], wd * d[at]
+            total[at] += (ta + tb) + (tc + td)
+            magnitude[at] += (abs(ta) + abs(tb)) + (abs(tc) + abs(td))
+
+
+@inner
+def _stream(rows: Array, slots: Array, weights: Array, place: int, start: int, stop: int) -> tuple[Array, float]:
+    last = min(place, slots.size - 1)
+    return rows[slots[last], start:stop], rows.dtype.type(weights[last] if place == last else 0.0)

@@ -97,16 +97,20 @@ def stage(
                 places[count + 1 + staged] = column * lanes(work)
                 staged += 1
             elif panels.tail_keys.size:
-                _scatter(values[entry], column - depth, panels, metric, tail)
+                _scatter(work.dtype.type(values[entry]), column - depth, panels, metric, tail)
     places[count] = staged
 
 
 @inner
 def _scatter(x: float, bucket: Any, panels: SparsePanels, metric: int, tail: Array) -> None:
     _, _, _, starts, keys, values = panels
-    for entry in range(np.uint64(starts[bucket]), np.uint64(starts[bucket + 1])):
-        y = values[entry]
-        tail[keys[entry]] += x * y if metric == DOT else abs(min(max(y, min(x, 0.0)), max(x, 0.0)))
+    entries = range(np.uint64(starts[bucket]), np.uint64(starts[bucket + 1]))
+    if metric == DOT:
+        for entry in entries:
+            tail[keys[entry]] += x * values[entry]
+    else:
+        for entry in entries:
+            tail[keys[entry]] += abs(min(max(values[entry], min(x, 0.0)), max(x, 0.0)))
 
 
 @inner

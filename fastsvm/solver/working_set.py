@@ -12,6 +12,7 @@ from fastsvm.solver.tally import Tally
 LARGE_BLOCK = 1984  # not a power of two, whose rows would compete for the same cache sets
 FIRST_BLOCK, LAST_BLOCK = 1400, 3072  # this many active variables make one block: always; where many are free
 COSTLY_VALUE = 1.5  # nanoseconds; above it, blocks are worth keeping small
+D1,D2=32,8
 CAP = 0.1  # of the violation; see Ranking
 
 
@@ -34,8 +35,8 @@ class WorkingSet:
         is_free = (table[BETA] > table[LOWER]) & (table[BETA] < table[UPPER])
         active, cost = self.backend.active_count, self.backend.value_cost
         # A block costs size**2 values and its update about size * active, which should stay the larger part.
-        least = min(max(SMALL_BLOCK, active // 32), LARGE_BLOCK) if cost else SMALL_BLOCK
-        most = min(max(SMALL_BLOCK, active // 8), LARGE_BLOCK) if cost > COSTLY_VALUE else LARGE_BLOCK
+        least = min(max(SMALL_BLOCK, active // D1), LARGE_BLOCK) if cost else SMALL_BLOCK
+        most = min(max(SMALL_BLOCK, active // D2), LARGE_BLOCK) if cost > COSTLY_VALUE else LARGE_BLOCK
         free = int(np.count_nonzero(is_free))
         self.size, self.many_free = max(least, min(3 * free, most)) // 64 * 64, free > 300
         is_old = np.zeros(variables.size, np.bool_)
