@@ -1,0 +1,71 @@
+"""Picture files. matplotlib is an extra, and nothing imports it before a picture is asked for."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+from fastsvm.cli.terminal import printable
+from fastsvm.errors import OutputError, SettingsError
+from fastsvm.files import PathLike, atomic_write, check_writable
+
+FILE_TYPES = ("png", "svg", "pdf", "jpg", "jpeg")
+LONGEST_TEXT = 40
+STYLE: Any = {
+    "text.parse_math": False,  # a column named "cost in $ or $k" is text
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+    "legend.frameon": False,
+    "savefig.dpi": 120,
+}
+
+
+def check_plot(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any work, a picture that could not be drawn or saved."""
+    _file_type(path)
+    _require_matplotlib()
+    check_writable(path, inputs)
+
+
+def plain(text: object) -> str:
+    """A user's name or label, fit to stand in a picture."""
+    text = printable(text)
+    return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 3] + "..."
+
+
+@contextmanager
+def figure(path: PathLike, **subplots_kwargs: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield a figure and its axes, as pyplot.subplots would, and then save it whole. No window is ever opened.
+
+    No text is read as mathematics, so a logarithmic axis needs a plain formatter for its ticks.
+    """
+    file_type = _file_type(path)
+    _require_matplotlib()
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # one warning per letter; the picture shows a box
+        picture = Figure(
+            subplots_kwargs.pop("figsize", (6.4, 4.4)), layout=subplots_kwargs.pop("layout", "constrained")
+        )
+        yield picture, picture.subplots(**subplots_kwargs)
+        with atomic_write(path) as stream:
+            picture.savefig(stream, format=file_type)
+
+
+def _file_type(path: PathLike) -> str:
+    ending = os.path.splitext(path)[1][1:].lower()
+    if ending not in FILE_TYPES:
+        raise SettingsError(f"Cannot tell what kind of picture {path} is. End its name in .png, .svg, .pdf or .jpg.")
+    return ending
+
+
+def _require_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        raise OutputError("A plot needs matplotlib. Install the `plot` extra: pip install 'fastsvm[plot]'")
