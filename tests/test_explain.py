@@ -161,6 +161,13 @@ def test_a_weighted_one_class_model_takes_rows_without_weights(cli, explain):
     assert not explain(write_csv("new.csv", x[:, :3]))["is_training_data"]
 
 
+def test_empty_rows_among_outliers(cli, explain):
+    Path("d.csv").write_text("a,b,c\n1,2,u\n2,1,v\n,,\n3,3,u\n0,1,v\n,,\n")
+    cli("train", "d.csv", "-o", "m.npz", "--task", "outliers")
+    result = explain("d.csv")
+    assert result["recomputed"]["satisfied"] and result["rows"]["row"] == [0, 1, 3, 4]
+
+
 def test_repeated_rows_and_a_line_of_totals(cli, explain):
     x, y = wave(1600, 2)
     lines = write_csv(Path("d.csv"), x.round(), y.round() / 2).read_text().splitlines()

@@ -16,7 +16,6 @@ MARKERS = "os^Dv"
 INK = "#222222"
 GRID = 240  # points along each side
 MOST_POINTS = 4000  # more would only cover each other
-BINS = 60
 
 
 def draw(findings: Findings, path: str, threads: int | None) -> None:
@@ -28,8 +27,9 @@ def draw(findings: Findings, path: str, threads: int | None) -> None:
             _curve(ax, findings, threads)
         else:
             _plane(ax, findings, threads)
-        ax.set_title(f"{model.settings.formulation}, {model.kernel.name} kernel", loc="left")
-        # Handed over one by one, since a legend skips labels that start with an underscore.
+        count = model.report.n_support if findings.rows is None else findings.rows.numbers.size
+        sample = f"; {MOST_POINTS:,} of {count:,} points" * (can_draw(model) and count > MOST_POINTS)
+        ax.set_title(f"{model.settings.formulation}, {model.kernel.name} kernel{sample}", loc="left")
         handles = [artist for artist in ax.get_children() if artist.get_gid() == "legend"]
         names = [artist.get_label()[1:] for artist in handles]
         if handles:
@@ -41,6 +41,7 @@ def _legend_columns(names: list[str]) -> int:
 
 
 def _entry(name: str) -> dict[str, str]:
+    """Marks an artist for the legend. Left to itself, matplotlib would skip a name that starts with an underscore."""
     return {"label": f" {name}", "gid": "legend"}
 
 
@@ -102,7 +103,7 @@ def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
         surface = ax.contourf(across, up, values, 14, alpha=0.75)
         ax.figure.colorbar(surface, label=f"{_target_name(model)}: predicted (shading), actual (dots)")
         colours = {"c": INK} if target is None else {"c": target, "norm": surface.norm}
-        ax.scatter(*points.T, s=size, edgecolors="white", linewidths=0.3, **colours)
+        ax.scatter(*points.T, s=size, edgecolors="white", linewidths=0.6, **colours)
     else:
         names = [plain(label) for label in model.labels] or ["row"]
         for code, name in enumerate(names):
@@ -175,7 +176,7 @@ def _distribution(ax: Any, findings: Findings) -> None:
         _boxes(ax, labels, [values[rows.target == code] for code in range(len(labels))])
     else:
         groups = {label: values[rows.target == code] for code, label in enumerate(labels)} or {"rows": values}
-        edges = np.histogram_bin_edges(np.concatenate([values, marks, [0.0]]), BINS)
+        edges = np.histogram_bin_edges(np.concatenate([values, marks, [0.0]]), int(np.clip(values.size**0.5, 20, 60)))
         for code, (label, group) in enumerate(groups.items()):
             heights = np.histogram(group, edges)[0]
             ax.stairs(heights, edges, fill=True, color=_colour(code), alpha=0.25)

@@ -125,7 +125,8 @@ def _many_machines(findings: Findings, top: int) -> list[list[str]]:
     if model.kernel.name == "linear":
         shown = _by_size(-widths)[:top] if len(machines) > top else range(len(machines))
         planes = [(at, plane) for at in shown if (plane := machines[at].hyperplane) is not None]
-        equations = table([(names[at], f"{_equation(machines[at], plane, top)} = 0") for at, plane in planes], left=2)
+        terms = max(2, top // 2)  # or the lines would wrap
+        equations = table([(names[at], f"{_equation(machines[at], plane, terms)} = 0") for at, plane in planes], left=2)
         sections.append(["Their hyperplanes, in the columns' own units", *(f"  {line}" for line in equations)])
     return [*sections, _shared_vectors(model, top)]
 

@@ -22,6 +22,7 @@ STYLE: Any = {
     "font.size": 9,
     "legend.frameon": False,
     "savefig.dpi": 120,
+    "savefig.bbox": "tight",  # with a fixed aspect, the layout alone can cut off the title
 }
 
 

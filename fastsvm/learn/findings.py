@@ -8,7 +8,7 @@ import numpy as np
 from fastsvm.learn.optimality import Audit, Optimality, audit
 from fastsvm.matrices import Array
 from fastsvm.model.explanation import Explanation, explain_machines, margin_space, tube
-from fastsvm.model.margins import ROLES, Rows, margin_table, read_rows
+from fastsvm.model.margins import ROLES, Rows, margin_table, read_rows, without_padding
 from fastsvm.model.model import Model
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.options import ReadOptions
@@ -53,9 +53,13 @@ def investigate(model: Model, path: str | None, options: ReadOptions, threads: i
     counts = Counts()
     rows, left_out = read_rows(model, path, options, counts, threads)
     proof, notes = audit(model, rows), counts.notes()
-    if proof is None and model.fingerprint and (proof := audit(model, rows.take(slice(-1)))):
-        rows = rows.take(slice(-1))  # training leaves out a spreadsheet's line of totals
-        notes.append("Left out the last row, which took no part in training.")
+    for fewer in without_padding(model, rows) if proof is None and model.fingerprint else ():
+        if proof := audit(model, fewer):
+            notes.append(
+                f"Left out {counted(rows.numbers.size - fewer.numbers.size, 'row')} that training did not use."
+            )
+            rows = fewer
+            break
     if left_out:
         notes.append(f"Left out {counted(left_out, 'row')} without a target that the model knows, or of weight 0.")
     vectors = None if proof is None else proof.vectors

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastsvm.errors import DataError
-from fastsvm.matrices import Array, dense
+from fastsvm.matrices import Array, Matrix, dense
 from fastsvm.model.explanation import own_machines, tube
 from fastsvm.model.fingerprint import row_keys
 from fastsvm.model.model import Model
@@ -85,9 +85,27 @@ def _score(model: Model, batch: Batch, first: int, threads: int | None) -> Rows:
         target = target_values(batch.target)
         weights = np.where(np.isnan(target), 0.0, weights)
     scores = np.take_along_axis(model.pair_scores(matrix, threads), own_machines(model.machines)[codes], axis=1)
-    keys = row_keys(matrix if model.scaling is None else model.scaling.apply(matrix))
     points = dense(matrix[:, : model.encoding.width]) if can_draw(model) else np.empty((count, 0))
-    return Rows(first + np.arange(count), target, weights, keys, scores, points).take(weights > 0)
+    return Rows(first + np.arange(count), target, weights, _keys(model, matrix), scores, points).take(weights > 0)
+
+
+def without_padding(model: Model, rows: Rows) -> Iterator[Rows]:
+    """Less what training may have left out but prediction reads: a last line of totals, or outliers' empty rows."""
+    yield rows.take(slice(-1))
+    if model.settings.task == "outliers" and model.encoding.columns is not None:
+        cells = [
+            [category == "" for category in column.categories]
+            if column.categories
+            else column.fills or [0] * column.width
+            for column in model.encoding.columns
+        ]
+        is_filled = rows.keys != _keys(model, np.concatenate(cells, dtype=np.float64)[None])[0]
+        yield rows.take(is_filled)
+        yield rows.take(is_filled).take(slice(-1))
+
+
+def _keys(model: Model, matrix: Matrix) -> Array:
+    return row_keys(matrix if model.scaling is None else model.scaling.apply(matrix))
 
 
 def signed_margins(scores: Array, codes: Array) -> Array:
