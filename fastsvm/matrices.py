@@ -24,6 +24,13 @@ def dense(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def read_only(array: Array) -> Array:
+    """A C-ordered view for compiled code. Numba compiles apart for read-only arrays, so all of a user's are made so."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
 def csr(data: Any, shape: tuple[int, int] | None = None) -> "csr_array":
     """A float64 CSR array with sorted, unique entries. The caller's data is never changed."""
     from scipy.sparse import csr_array

@@ -42,6 +42,8 @@ def _scaling(model: "Model") -> str:
 def _formulation(model: "Model") -> str:
     settings = model.settings
     parts = [settings.formulation]
+    if model.report.status == "imported":  # LIBSVM's text holds neither C, nu nor epsilon
+        return settings.formulation
     if settings.task == "regress" or (settings.nu is None and not settings.hard_margin):
         parts.append(f"C = {settings.C:g}")
     parts += [f"{name} = {value:g}" for name in ("nu", "epsilon") if (value := getattr(settings, name)) is not None]

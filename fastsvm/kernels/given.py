@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastsvm.errors import DataError
+from fastsvm.jit import jit
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import Gram, RowWriter
 from fastsvm.kernels.space import ROUNDOFF
-from fastsvm.matrices import Array, Matrix, dense, is_sparse
+from fastsvm.matrices import Array, Matrix, dense, is_sparse, read_only
 from fastsvm.threads import Threads
 
 BLOCK = 1024  # rows and columns in one request
@@ -31,42 +32,87 @@ def spans(count: int) -> Iterator[slice]:
 
 
 class GivenGram(Gram):
-    """Always float64. `matrix` is the kernel matrix itself, or the rows to give to a callable."""
+    """Always float64."""
 
-    cost = 10.0
-
-    def __init__(self, matrix: Matrix, kernel: Kernel) -> None:
-        self.matrix, self.kernel = matrix, kernel
-        count = matrix.shape[0]
-        if kernel.function is None and matrix.shape[1] != count:
-            raise DataError(f"Precomputed matrix must be a square matrix. Input is a {count}x{matrix.shape[1]} matrix.")
+    def _inspect(self, count: int) -> None:
         index = np.arange(0, count, max(1, count // 100))
-        sample = self._values(index, index)
+        sample = self.block(index, np.float64, Threads())[:, : index.size]
         self.largest_value = float(np.abs(sample).max())  # an estimate; it only sets scales
         if np.abs(sample - sample.T).max() > 1e-4 * self.largest_value:
             raise DataError("The kernel matrix is not symmetric.")
 
-    def _values(self, rows: Array, columns: Array) -> Array:
-        if self.kernel.function is None:
-            return self.matrix[np.ix_(rows, columns)].astype(np.float64, copy=False)
-        return call_kernel(self.kernel, self.matrix[rows], self.matrix[columns])
+
+class PrecomputedGram(GivenGram):
+    cost = 1.0
+
+    def __init__(self, matrix: Matrix) -> None:
+        count, width = matrix.shape
+        if count != width:
+            raise DataError(f"Precomputed matrix must be a square matrix. Input is a {count}x{width} matrix.")
+        self.matrix = read_only(dense(matrix))
+        self._inspect(count)
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = np.zeros((targets.size, 2))
-        for rows in spans(targets.size):
-            for columns in spans(sources.size):
+        threads.split(
+            lambda a, b: _add_entries(self.matrix, sources, targets[a:b], weights, sums[a:b]),
+            targets.size,
+            sources.size,
+        )
+        sums[:, 1] *= ROUNDOFF[np.float64]
+        return sums
+
+    def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
+        def write(rows: Array, block: Array, slots: Array, threads: Threads) -> None:
+            threads.split(
+                lambda a, b: _copy_entries(self.matrix, rows[a:b], columns, block, slots[a:b]), rows.size, columns.size
+            )
+
+        return write
+
+
+@jit
+def _add_entries(matrix: Array, rows: Array, columns: Array, weights: Array, sums: Array) -> None:
+    for place in range(rows.size):
+        row, weight = matrix[rows[place]], weights[place]
+        for at in range(columns.size):
+            term = weight * row[np.uint64(columns[at])]
+            sums[at, 0] += term
+            sums[at, 1] += abs(term)
+
+
+@jit
+def _copy_entries(matrix: Array, rows: Array, columns: Array, block: Array, slots: Array) -> None:
+    for place in range(rows.size):
+        row, out = matrix[rows[place]], block[slots[place]]
+        for at in range(out.size):
+            out[at] = row[np.uint64(columns[at])] if at < columns.size else 0.0
+
+
+class CallableGram(GivenGram):
+    cost = 10.0
+
+    def __init__(self, matrix: Matrix, kernel: Kernel) -> None:
+        self.matrix, self.kernel = matrix, kernel
+        self._inspect(matrix.shape[0])
+
+    def _blocks(self, rows: Array, columns: Array, threads: Threads) -> Iterator[tuple[slice, slice, Array]]:
+        for down in spans(rows.size):
+            for across in spans(columns.size):
                 threads.check()
-                values = self._values(targets[rows], sources[columns])
-                sums[rows, 0] += np.einsum("ij,j->i", values, weights[columns])
-                sums[rows, 1] += np.einsum("ij,j->i", np.abs(values), np.abs(weights[columns])) * ROUNDOFF[np.float64]
+                yield down, across, call_kernel(self.kernel, self.matrix[rows[down]], self.matrix[columns[across]])
+
+    def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
+        sums = np.zeros((targets.size, 2))
+        for down, across, values in self._blocks(targets, sources, threads):
+            sums[down, 0] += np.einsum("ij,j->i", values, weights[across])
+            sums[down, 1] += np.einsum("ij,j->i", np.abs(values), np.abs(weights[across])) * ROUNDOFF[np.float64]
         return sums
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         def write(rows: Array, block: Array, slots: Array, threads: Threads) -> None:
             block[slots, columns.size :] = 0.0
-            for down in spans(rows.size):
-                for across in spans(columns.size):
-                    threads.check()
-                    block[slots[down], across] = self._values(rows[down], columns[across])
+            for down, across, values in self._blocks(rows, columns, threads):
+                block[slots[down], across] = values
 
         return write

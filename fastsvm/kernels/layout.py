@@ -8,7 +8,7 @@ from fastsvm.kernels import dense, sparse
 from fastsvm.kernels.dense import DensePanels, DenseRows
 from fastsvm.kernels.sparse import SparsePanels, SparseRows
 from fastsvm.kernels.vectors import aligned, padded
-from fastsvm.matrices import Array, Matrix, positions_in
+from fastsvm.matrices import Array, Matrix, positions_in, read_only
 from fastsvm.matrices import dense as densify
 from fastsvm.threads import Threads
 
@@ -32,8 +32,7 @@ class DenseLayout:
         self.cost = VALUE_COST + DENSE_COST * self.depth
 
     def rows(self, matrix: Matrix, threads: Threads) -> DenseRows:
-        values = np.ascontiguousarray(densify(matrix)).view()
-        values.flags.writeable = False  # Numba would compile again for the other kind
+        values = read_only(densify(matrix))
         norms = np.empty(len(values))
 
         def measure(start: int, stop: int) -> None:

@@ -1,13 +1,14 @@
 """Platt scaling: a sigmoid from a machine's score to a probability, fitted on scores of held-out examples."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from fastsvm.errors import DataError
+from fastsvm.jit import jit
 from fastsvm.learn.formulations import Examples
 from fastsvm.matrices import Array
-from fastsvm.model.votes import sigmoid
 
 FOLDS = 3
 LEAST_PER_CLASS = 2 * FOLDS  # with fewer, a fold's machine says little about the whole one
@@ -37,25 +38,34 @@ def fit_sigmoid(scores: Array, positive: Array, weights: Array) -> tuple[float, 
     positives = np.count_nonzero(positive)
     targets = np.where(positive, (positives + 1) / (positives + 2), 1 / (positive.size - positives + 2))
     weights, size = weights / weights.sum(), float(np.abs(scores).mean()) or 1.0
-    scores, prior = scores / size, float((weights * targets).sum())
-    flat = 1e-6, float(np.log(prior / (1 - prior)))
+    slope, offset = _newton(scores / size, targets, weights)
+    if slope > 0:
+        return slope / size, offset
+    prior = float((weights * targets).sum())
+    return 1e-6 / size, math.log(prior / (1 - prior))
 
-    def loss(slope: float, offset: float) -> float:
-        logits = slope * scores + offset
-        return float((weights * (np.logaddexp(0, logits) - targets * logits)).sum())
 
-    point = np.array([1.0, 0.0])
-    current = loss(*point)
-    for _ in range(100):
-        chances = sigmoid(point[0] * scores + point[1])
-        residuals, curvatures = weights * (chances - targets), weights * chances * (1 - chances)
-        gradient, cross = np.array([(residuals * scores).sum(), residuals.sum()]), (curvatures * scores).sum()
-        hessian = [[(curvatures * scores * scores).sum() + 1e-12, cross], [cross, curvatures.sum() + 1e-12]]
-        step = np.linalg.solve(hessian, gradient)
-        if step @ gradient < 1e-10:
+@jit
+def _newton(scores: Array, targets: Array, weights: Array) -> tuple[float, float]:
+    slope, offset, slope_step, offset_step, best = 1.0, 0.0, 0.0, 0.0, math.inf
+    for _ in range(200):
+        loss = by_slope = by_offset = cross = 0.0
+        slopes = offsets = 1e-12  # second derivatives, as is `cross`
+        for at in range(scores.size):
+            score, logit = scores[at], (slope - slope_step) * scores[at] + offset - offset_step
+            small = math.exp(-abs(logit))
+            chance = (1.0 if logit > 0 else small) / (1 + small)
+            loss += weights[at] * (max(logit, 0.0) + math.log(1 + small) - targets[at] * logit)
+            residual, curvature = weights[at] * (chance - targets[at]), weights[at] * chance * (1 - chance)
+            by_slope, by_offset = by_slope + residual * score, by_offset + residual
+            slopes, cross, offsets = slopes + curvature * score * score, cross + curvature * score, offsets + curvature
+        if not loss <= best:
+            slope_step, offset_step = slope_step / 2, offset_step / 2
+            continue
+        slope, offset, best = slope - slope_step, offset - offset_step, loss
+        determinant = slopes * offsets - cross * cross
+        slope_step = (offsets * by_slope - cross * by_offset) / determinant
+        offset_step = (slopes * by_offset - cross * by_slope) / determinant
+        if not slope_step * by_slope + offset_step * by_offset > 1e-10:
             break
-        while (trial := loss(*(point - step))) > current and np.abs(step).max() > 1e-12:
-            step /= 2
-        point, current = point - step, trial
-    slope, offset = point.tolist() if point[0] > 0 else flat
-    return slope / size, offset
+    return slope, offset

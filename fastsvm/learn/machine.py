@@ -92,14 +92,14 @@ class MachineFit:
         backend = LocalBackend(self.gram, problem, self.threads)
         if checkpoint:
             checkpoint.follow(name, backend.solution)
-        rounds = 0
+        rounds, tol = 0, stopping.tol  # were `observe` to refer to `stopping`, the cycle would keep the cache alive
 
         def observe(violation: float, backend: Backend) -> bool:
             nonlocal rounds
             rounds += 1
             self.threads.check()
             if tracker:
-                tracker.observe(violation, stopping.tol, backend)
+                tracker.observe(violation, tol, backend)
             if checkpoint:
                 checkpoint.save_if_due()
             return rounds > 1 and job.is_late

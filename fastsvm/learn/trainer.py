@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsvm.kernels.cache import with_cache
 from fastsvm.kernels.function import Kernel
-from fastsvm.kernels.given import GivenGram
+from fastsvm.kernels.given import CallableGram, GivenGram, PrecomputedGram
 from fastsvm.kernels.gram import Gram, TileGram
 from fastsvm.kernels.linear import LinearGram
 from fastsvm.learn.assembly import assemble
@@ -25,7 +25,7 @@ from fastsvm.settings import Settings
 from fastsvm.threads import Threads
 
 SMALL_PAIR = 12_000  # rows; such pairs run side by side, and larger ones one after another on all threads
-TINY_FIT = 300_000  # kernel values in all pairs; handing these to another thread takes longer than they do
+TINY_PAIR = 60e3  # nanoseconds for a pair's Gram matrix; below it, threads would mostly wait for the GIL
 CACHES = 8  # that small pairs split the memory into. It is not the thread count, on which no result may depend.
 
 
@@ -56,8 +56,10 @@ class Trainer:
         matrix, threads = self.data.matrix, self.job.threads
         if self.kernel.name == "linear":  # where the betas sum to 0, moving the origin changes only the intercept
             return LinearGram(matrix, threads, centred=self.data.settings.task != "outliers")
-        if self.kernel.name in ("precomputed", "callable"):
-            return GivenGram(matrix, self.kernel)
+        if self.kernel.name == "precomputed":
+            return PrecomputedGram(matrix)
+        if self.kernel.name == "callable":
+            return CallableGram(matrix, self.kernel)
         return TileGram(matrix, self.kernel, threads)
 
     def fit(self, warm: Model | None = None, settings: Settings | None = None) -> Model:
@@ -83,7 +85,8 @@ class Trainer:
         def run(pair: tuple[int, int], threads: Threads) -> tuple[Machine, tuple[float, float]]:
             return self.fit_pair(pair, settings, start, memory, threads)
 
-        if not side_by_side or 2 * sum(sizes) ** 2 < TINY_FIT or self.kernel.function is not None:
+        is_tiny = (2 * sum(sizes) / len(sizes)) ** 2 * max(self.gram.cost, 0.25) * 2 < TINY_PAIR
+        if not side_by_side or is_tiny or self.kernel.function is not None:
             return [run(pair, job.threads) for pair in self.pairs]
         is_cached = with_cache(self.gram, self.members[0], memory) is not self.gram
         return job.threads.map(run, self.pairs, CACHES if is_cached else job.threads.count)

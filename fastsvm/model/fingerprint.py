@@ -5,15 +5,13 @@ import hashlib
 import numpy as np
 
 from fastsvm.jit import inner, jit
-from fastsvm.matrices import Array, Matrix
+from fastsvm.matrices import Array, Matrix, read_only
 
 
 def row_keys(matrix: Matrix) -> Array:
     keys = np.empty(matrix.shape[0], np.uint64)
     if isinstance(matrix, np.ndarray):
-        values = np.ascontiguousarray(matrix).view()
-        values.flags.writeable = False
-        _dense_keys(values, keys)
+        _dense_keys(read_only(matrix), keys)
     else:
         _sparse_keys(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.copy(), keys)
     return keys

@@ -29,7 +29,7 @@ class Scorer:
         scores = np.tile(machines.intercepts, (matrix.shape[0], 1))
         for rows in spans(len(scores) if machines.support.size else 0):
             if self.kernel.function is None:
-                values = dense(matrix[rows][:, machines.support])
+                values = dense(matrix[rows]).take(machines.support, axis=1)
             else:
                 values = call_kernel(self.kernel, matrix[rows], machines.vectors)
             add_pair_sums(np.require(values, np.float64, ["C", "W"]), machines.coefficients, self.starts, scores[rows])

@@ -111,7 +111,7 @@ class _Run:
             solved = Tally.of(table)
             if variables.size == backend.size and solved.violation <= goal and not self.hulls:
                 return None
-            self.working_set.advance(variables, table, solved, violation)
+            self.working_set.advance(variables, table, changed.size, solved, violation)
             if self.stopping.shrinking and backend.active_count > FLOAT32_FROM:
                 backend.shrink((solved if whole else tally).extremes)
             rounds += 10 if outcome.crawled else 1

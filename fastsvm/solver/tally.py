@@ -1,5 +1,6 @@
 """One pass over the variables gives all that is needed to judge them. Tallies of shards can be merged."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,7 +44,12 @@ def _count(table: Array, level_0: float, level_1: float, out: Array) -> None:
 class Tally:
     def __init__(self, counts: Array) -> None:
         self.counts = counts
-        self._groups = counts.tolist()
+        self._groups = first, second = counts.tolist()
+        self.violation = max(0.0, first[HIGH] + first[MINUS_LOW], second[HIGH] + second[MINUS_LOW])
+        # Per group: the lowest error that can rise, and the highest that can fall.
+        self.extremes = [(-first[MINUS_LOW], first[HIGH]), (-second[MINUS_LOW], second[HIGH])]
+        # Per group: the mean error of the free variables or, with none, the middle of the feasible interval.
+        self.levels = _level(first), _level(second)
 
     @classmethod
     def of(cls, table: Array, levels: Sequence[float] = (0.0, 0.0)) -> "Tally":
@@ -61,26 +67,14 @@ class Tally:
         return self._groups[0][column] + self._groups[1][column]
 
     @property
-    def violation(self) -> float:
-        return max(0.0, *(group[HIGH] + group[MINUS_LOW] for group in self._groups))
-
-    @property
     def noisy_violation(self) -> float:
         return max(0.0, *(group[NOISY_HIGH] + group[NOISY_MINUS_LOW] for group in self._groups))
-
-    @property
-    def extremes(self) -> list[tuple[float, float]]:
-        """Per group: the lowest error that can rise, and the highest that can fall."""
-        return [(-group[MINUS_LOW], group[HIGH]) for group in self._groups]
-
-    @property
-    def levels(self) -> tuple[float, float]:
-        """Per group: the mean error of the free variables or, with none, the middle of the feasible interval."""
-        return _level(self._groups[0]), _level(self._groups[1])
 
 
 def _level(group: list[float]) -> float:
     if group[FREE]:
         return group[FREE_ERRORS] / group[FREE]
-    ends = [end for end in (group[HIGH], -group[MINUS_LOW]) if abs(end) < np.inf]
-    return sum(ends) / max(1, len(ends))
+    low, high = -group[MINUS_LOW], group[HIGH]
+    if low == math.inf:
+        return 0.0 if high == -math.inf else high
+    return low if high == -math.inf else (low + high) / 2

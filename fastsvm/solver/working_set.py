@@ -1,4 +1,4 @@
-"""How many variables a round takes, and which of them stay for the next."""
+"""How many variables a round takes, how they are ranked, and which of them stay for the next."""
 
 import numpy as np
 
@@ -9,38 +9,45 @@ from fastsvm.solver.problem import BETA, LOWER, UPPER
 from fastsvm.solver.selection import Ranking
 from fastsvm.solver.tally import Tally
 
+FIRST_BLOCK = 192
 LARGE_BLOCK = 1984  # not a power of two, whose rows would compete for the same cache sets
-FIRST_BLOCK, LAST_BLOCK = 1400, 3072  # this many active variables make one block: always; where many are free
-COSTLY_VALUE = 1.5  # nanoseconds; above it, blocks are worth keeping small
-D1,D2=32,8
-CAP = 0.1  # of the violation; see Ranking
+LAST_BLOCK = 3072  # where many variables are free, this many active ones finish as one block
+COSTLY_VALUE = 1.5  # nanoseconds; above it updates come from the cache, and blocks are worth keeping small
+CAP = 0.1  # of the violation, at least; see Ranking
 
 
 class WorkingSet:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.size = SMALL_BLOCK
+        self.size = FIRST_BLOCK if backend.size < 20 * SMALL_BLOCK else SMALL_BLOCK
+        self.whole = SMALL_BLOCK  # up to this many active variables are taken all at once
         self.kept: Array = np.empty(0, np.int64)
-        self.many_free = False
-        self.ranking = Ranking()
+        self.cap, self.ranking = CAP, Ranking()
 
     def offer(self) -> tuple[Array, Array]:
-        active, cost = self.backend.active_count, self.backend.value_cost
-        whole = max(self.size, LAST_BLOCK if self.many_free else FIRST_BLOCK if cost else 0)
-        count = active if active <= whole else self.size - self.kept.size
+        active = self.backend.active_count
+        count = active if active <= self.whole else self.size - self.kept.size
         return self.backend.offer(self.kept, count, self.ranking)
 
-    def advance(self, variables: Array, table: Array, solved: Tally, violation: float) -> None:
-        """Learn from a solved block. Free variables must move together, so many of them call for a large block."""
+    def advance(self, variables: Array, table: Array, changed: int, solved: Tally, violation: float) -> None:
+        """Learn from a solved block, in which `changed` variables moved."""
         is_free = (table[BETA] > table[LOWER]) & (table[BETA] < table[UPPER])
-        active, cost = self.backend.active_count, self.backend.value_cost
-        # A block costs size**2 values and its update about size * active, which should stay the larger part.
-        least = min(max(SMALL_BLOCK, active // D1), LARGE_BLOCK) if cost else SMALL_BLOCK
-        most = min(max(SMALL_BLOCK, active // D2), LARGE_BLOCK) if cost > COSTLY_VALUE else LARGE_BLOCK
-        free = int(np.count_nonzero(is_free))
-        self.size, self.many_free = max(least, min(3 * free, most)) // 64 * 64, free > 300
         is_old = np.zeros(variables.size, np.bool_)
         is_old[np.searchsorted(variables, self.kept)] = True
+        useful = (changed - self.kept.size) / max(1, variables.size - self.kept.size)
+        # Where most newcomers stay put they were redundant, and a wider draw helps. Otherwise the worst are best.
+        self.cap = min(1.0, 2 * self.cap) if useful > 0.4 else max(CAP, self.cap / 2) if useful < 0.25 else self.cap
+        self.ranking = Ranking(*solved.levels, self.cap * violation, self.ranking.seed + 1)
+        self._resize(int(np.count_nonzero(is_free)), changed)
         newest_first = np.concatenate([variables[is_free & ~is_old], variables[is_free & is_old]])
         self.kept = newest_first[: self.size // 2]
-        self.ranking = Ranking(*solved.levels, CAP * violation, self.ranking.seed + 1)
+
+    def _resize(self, free: int, changed: int) -> None:
+        """Free variables must move together, so many of them call for a large block."""
+        active, cost = self.backend.active_count, self.backend.value_cost
+        # A block costs size**2 values and its update about size * active, which should stay the larger part.
+        least = min(max(SMALL_BLOCK, active // 32), LARGE_BLOCK) if cost else SMALL_BLOCK
+        most = min(max(SMALL_BLOCK, active // 12), LARGE_BLOCK) if cost > COSTLY_VALUE else LARGE_BLOCK
+        least = min(least, max(self.size, 2 * changed)) if self.size < SMALL_BLOCK else least
+        self.size = max(least, min(3 * free, most)) // 64 * 64
+        self.whole = LAST_BLOCK if free > 300 else 3 * self.size // 2
