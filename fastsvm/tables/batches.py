@@ -130,6 +130,9 @@ def _libsvm_batches(
             rows = run.part(span.start, span.stop)
             # Features that training never saw still add to a distance, in LIBSVM too, so they stay.
             width = max(encoding.width, int(rows.indices.max(initial=0)) + 1 - base)
-            counts.beyond += int(np.count_nonzero(rows.indices >= encoding.width + base))
             matrix = rows.matrix(base, width, encoding.sparse or width > encoding.width)
+            if encoding.drops_extra:
+                matrix = matrix[:, : encoding.width]
+            else:
+                counts.beyond += int(np.count_nonzero(rows.indices >= encoding.width + base))
             yield Batch(matrix, {"label": rows.labels.array} if keep else {}, rows.labels if with_target else None)

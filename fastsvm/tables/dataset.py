@@ -7,7 +7,6 @@ import numpy as np
 
 from fastsvm.errors import DataError
 from fastsvm.files import PathLike
-from fastsvm.limits import MAX_DENSE_COLUMNS
 from fastsvm.matrices import Array, Matrix
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.encoding import Encoding
@@ -16,7 +15,6 @@ from fastsvm.tables.labels import Target, read_target
 from fastsvm.tables.layout import Hints
 from fastsvm.tables.options import ReadOptions, Roles, Task
 from fastsvm.tables.readers import read_table, refuse_table_options
-from fastsvm.tables.scaling import WIDE
 from fastsvm.tables.source import Text, open_source
 from fastsvm.tables.training import TrainingTable
 
@@ -80,9 +78,7 @@ def _from_libsvm(text: Text, task: Task | None) -> Dataset:
     target = Target(task, np.arange(len(rows))) if task == "outliers" else read_target(rows.labels, task)
     base = min(1, int(rows.indices.min()))
     width = int(rows.indices.max()) + 1 - base
-    cells = len(rows) * width
-    small, filled = width <= WIDE and cells <= 1 << 17, width <= MAX_DENSE_COLUMNS and 3 * len(rows.values) >= cells
-    encoding = Encoding(width, not (small or filled), index_base=base, spellings=target.spellings)
+    encoding = Encoding(width, rows.is_sparse(width), index_base=base, spellings=target.spellings)
     matrix = rows.matrix(base, width, encoding.sparse)
     matrix = matrix if len(target.rows) == len(rows) else matrix[target.rows]
     return Dataset(target.task, target.values, target.classes, None, None, target.rows, target.notes, encoding, matrix)

@@ -44,6 +44,7 @@ class Encoding:
     index_base: int = 1
     spellings: tuple[str, ...] | None = None  # of the classes, in their order, where they were text
     label_type: str | None = None  # Arrow's name for the type of the labels, where they were typed numbers
+    drops_extra: bool = False  # whether features of LIBSVM text past `width` are dropped, as svm-scale drops them
 
     @classmethod
     def numeric(cls, width: int, names: Sequence[str] | None = None, sparse: bool = False) -> "Encoding":
@@ -123,6 +124,7 @@ _ENCODING_FIELDS: dict[str, Check] = {
     "index_base": lambda value: type(value) is int and value in (0, 1),
     "spellings": _optional(_list_of(_is(str))),
     "label_type": lambda value: value in (None, *NUMBER_TYPES),
+    "drops_extra": _is(bool),
 }
 
 

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from fastsvm.errors import DataError
-from fastsvm.limits import MAX_FEATURE_INDEX
+from fastsvm.limits import MAX_DENSE_COLUMNS, MAX_FEATURE_INDEX
 from fastsvm.matrices import Array, Matrix, csr
 from fastsvm.tables import arrow
 from fastsvm.tables.cells import Cells, Origin
 from fastsvm.tables.libsvm_scan import Buffers, scan
 from fastsvm.tables.notation import Notation
+from fastsvm.tables.scaling import WIDE
 from fastsvm.tables.source import BLOCK, Text
 from fastsvm.tables.wording import quoted
 
@@ -43,6 +44,12 @@ class SparseRows:
         entries = slice(ends[0], ends[-1])
         labels = self.labels.take(np.arange(start, start + len(ends) - 1))
         return SparseRows(labels, ends - ends[0], self.indices[entries], self.values[entries])
+
+    def is_sparse(self, width: int) -> bool:
+        """Whether a matrix of these rows is better held sparse."""
+        cells = len(self) * width
+        small, filled = width <= WIDE and cells <= 1 << 17, width <= MAX_DENSE_COLUMNS and 3 * len(self.values) >= cells
+        return not (small or filled)
 
     def matrix(self, base: int, width: int, sparse: bool) -> Matrix:
         if sparse:

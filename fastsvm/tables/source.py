@@ -45,6 +45,7 @@ class Text:
     def __init__(self, stream: Any, name: str, encoding: str) -> None:
         self.name = name
         self.lines_read = 0
+        self.is_cut = False  # whether the last line came without its end
         self._stream = io.TextIOWrapper(stream, encoding)
         self._ahead = io.StringIO(self._decode(BLOCK).removeprefix("\ufeff"))
 
@@ -68,7 +69,9 @@ class Text:
             try:
                 block = self._stream.read(size) + self._stream.readline()
                 if not re.match("\0?([^\0]\0){3}", block):  # UTF-16 without a BOM passes for UTF-8 with NULs
-                    return block if block.endswith("\n") or not block else block + "\n"
+                    if block and not block.endswith("\n"):
+                        block, self.is_cut = block + "\n", True
+                    return block
             except UnicodeError:
                 pass
         raise DataError(
