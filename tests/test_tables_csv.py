@@ -118,6 +118,9 @@ def test_encoding_is_never_guessed(read, encoding):
         (CLEAN.replace("40,b", '40,"b'), "line 5: a quote opens"),
         (EUROPEAN.replace("4,5", "4.5"), "line 5.*--decimal"),
         ("x;label\n1,234;a\n2,500;b\n", "'1,234'.*--decimal"),
+        ("x;n;label\n2,5;955;a\n3;1,360;b\n4;870;a\n", "line 3, column 'n': '1,360'.*thousands"),
+        ("n;label\n955;a\n1.360;b\n870;a\n", "line 3, column 'n': '1.360'.*thousands"),
+        ("n,x,label,\n955,2,0,\n1,360,2.5,1,\n870,3,1,\n", "line 3 has 5 cells"),
         ("0,1,2\n0.5,0.25,1\n", "--header or --no-header"),
         ("Report,,,\n" + BODY, "--skip-rows 1"),
         ("a,a,label\n1,2,x\n", "more than one column named 'a'"),
@@ -128,6 +131,16 @@ def test_encoding_is_never_guessed(read, encoding):
 def test_faults_are_named(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+def test_three_decimals_are_a_fraction_unless_the_column_suggests_thousands(read):
+    def last_column(*cells, **options):
+        return [row[1] for row in matrix_of(read("x;n;label\n" + "".join(f"2,5;{n};a\n" for n in cells), **options))]
+
+    assert last_column("1,360", "2", "3") == [1.36, 2, 3]
+    assert last_column("1,360", "-999", "2,125") == [1.36, -999, 2.125]
+    assert last_column("1,360", "955", "870", "7,5") == [1.36, 955, 870, 7.5]
+    assert last_column("1,360", "955", "870", decimal=",") == [1.36, 955, 870]
 
 
 def test_options_settle_what_is_ambiguous(read):

@@ -116,7 +116,9 @@ def _split_irregular(block: str, line: int, text: Text, layout: Layout) -> tuple
 def _fitted(cells: list[str], layout: Layout, place: str) -> list[str]:
     """A row may have or lack delimiters at its end. Any other difference would shift or lose values."""
     width = len(layout.names)
-    if len(cells) < width - layout.spare or "".join(cells[width:]).strip():
+    # In a long row, a value under the nameless columns at the end was pushed there, as by a bare 1,360.
+    named = max((at + 1 for at, name in enumerate(layout.names) if name), default=width)
+    if len(cells) < width - layout.spare or "".join(cells[named if len(cells) > width else width :]).strip():
         raise DataError(
             f"{place} has {counted(len(cells), 'cell')} where the table has {width - layout.spare}: "
             f"{quoted(layout.delimiter.join(cells))}. Correct the line, and put quotes around any cell that holds "

@@ -14,7 +14,7 @@ from fastsvm.tables.names import TARGET_NAMES, fold
 from fastsvm.tables.notation import is_missing_number, is_number
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.table import numbered
-from fastsvm.tables.wording import listed
+from fastsvm.tables.wording import listed, quoted
 
 _DELIMITERS = "\t;|,"  # the first wins a tie: in "1,5;2,5" the commas are decimal marks
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1_000, 10_000
@@ -69,6 +69,8 @@ def settle(sample: str, source: str, options: ReadOptions, hints: Hints) -> Layo
     used = max(_filled_width(row.cells) for row in rows)
     names += [""] * (width - len(names)) if used <= len(names) else []
     decimal = options.decimal or _decimal(rows[header:], delimiter, hints.decimal)
+    if options.decimal is None and decimal != ".":
+        _refuse_likely_thousands(rows[header:], names, decimal or ".", source, options.skip_rows or 0)
     title_lines = sum(map(bool, sample.split("\n", first.start)[:-1]))
     start = first.stop if header else first.start
     return Layout(delimiter, names, header, decimal, max(0, len(names) - used), title_lines, start)
@@ -182,3 +184,21 @@ def _decimal(rows: list[_Row], delimiter: str, trained: str | None) -> str | Non
         return "." if lead > 0 else ","
     commas_only = not any("." in cell and is_number(cell) for cell in marked)
     return "," if trained == "," and delimiter != "," and commas_only else None
+
+
+def _refuse_likely_thousands(rows: list[_Row], names: list[str], mark: str, source: str, skipped: int) -> None:
+    """1,360 among 955 and 870 is hardly a fraction, whatever the other columns prove of the mark."""
+    grouped, whole = re.compile(rf"[-+]?[1-9][0-9]?[{mark}][0-9]{{3}}"), re.compile(r"[-+]?[0-9]+")
+    for at, name in enumerate(names):
+        cells = {row.cells[at]: row for row in reversed(rows) if at < len(row.cells)}
+        marked = [cell for cell in cells if mark in cell]
+        if not marked or not all(map(grouped.fullmatch, marked)):
+            continue
+        sizes = sorted(abs(float(cell)) for cell in cells if whole.fullmatch(cell))
+        if len(sizes) > 1 and sizes[(len(sizes) - 1) // 2] >= 100:  # a single one may be a code for a gap, such as -999
+            first = min(marked, key=lambda cell: cells[cell].start)
+            raise DataError(
+                f"{source}, line {cells[first].start + 1 + skipped}, column {quoted(name)}: {quoted(first)} would be "
+                "read as a fraction, but the column's other numbers suggest thousands. Remove the thousands marks, "
+                "or name the decimal mark: --decimal ',' or --decimal '.'"
+            )
