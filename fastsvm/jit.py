@@ -28,9 +28,14 @@ compile_listeners: list[Callable[[], None]] = []  # told whenever a function is 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function`, for Python to call, and keep the machine code on disk."""
-    dispatcher = numba.njit(**OPTIONS, **options)(function)
+    dispatcher = numba.njit(**OPTIONS | options)(function)
     dispatcher._cache = _DiskCache(function) if _cache_folder() else _NoCache()
     return dispatcher
+
+
+def jit_brief(function: Callable[..., Any]) -> Any:
+    """Like `jit`, but it keeps the GIL: for a call that is mostly shorter than the wait to get the GIL back."""
+    return jit(function, nogil=False)
 
 
 def jit_sums(function: Callable[..., Any]) -> Any:

@@ -1,10 +1,13 @@
 """Plain float64 NumPy answers to test against. Nothing here imports fastsvm."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+
+ROUNDING = 1e-13  # a beta this close to a bound, relatively, counts as on it
 
 
 def dense(x):
@@ -22,38 +25,39 @@ def kernel_matrix(x, y, kernel="rbf", gamma=1.0, degree=3, coef0=0.0):
     return (gamma * products + coef0) ** degree if kernel == "poly" else np.tanh(gamma * products + coef0)
 
 
-def _violation(errors, beta, lower, upper):
-    """LIBSVM's stopping measure. A beta within rounding of a bound counts as on it."""
-    slack = 1e-13 * np.minimum(upper - lower, np.abs(beta).max(initial=0))
+def _violation(errors, beta, lower, upper, rounding):
+    """LIBSVM's stopping measure."""
+    slack = rounding * np.minimum(upper - lower, np.abs(beta).max(initial=0))
     assert (beta >= lower - slack).all() and (beta <= upper + slack).all()
     return max(
         0.0, errors[beta > lower + slack].max(initial=-np.inf) - errors[beta < upper - slack].min(initial=np.inf)
     )
 
 
-def certify(kind, sums, beta, y, weights, C=1.0, nu=0.5, epsilon=0.1):
+def certify(kind, sums, beta, y, weights, C=1.0, nu=0.5, epsilon=0.1, rounding=ROUNDING):
     """The KKT violation and LIBSVM's objective, negated, of one machine with coefficients beta and sums K @ beta."""
+    violation = partial(_violation, rounding=rounding)
     quadratic, mass, bound = beta @ sums, np.abs(beta).sum(), C * weights
     if kind == "OneClassSVM":
-        assert np.isclose(mass, nu * weights.sum(), rtol=1e-9, atol=0)
-        return _violation(sums, beta, 0 * weights, weights), -quadratic / 2
-    assert abs(beta.sum()) <= 1e-9 * mass
+        assert np.isclose(mass, nu * weights.sum(), rtol=1e4 * rounding, atol=0)
+        return violation(sums, beta, 0 * weights, weights), -quadratic / 2
+    assert abs(beta.sum()) <= 1e4 * rounding * mass
     if kind in ("SVC", "NuSVC"):
         bound = bound if kind == "SVC" else weights * mass / (nu * weights.sum())
         lower, upper = np.where(y > 0, 0, -bound), np.where(y > 0, bound, 0)
         if kind == "SVC" and np.isfinite(C):
-            return _violation(sums - y, beta, lower, upper), mass - quadratic / 2
-        worst = max(_violation(sums[side], beta[side], lower[side], upper[side]) for side in (y > 0, y < 0))
+            return violation(sums - y, beta, lower, upper), mass - quadratic / 2
+        worst = max(violation(sums[side], beta[side], lower[side], upper[side]) for side in (y > 0, y < 0))
         return worst, (mass if kind == "SVC" else 0) - quadratic / 2
     up = (sums - y, np.maximum(beta, 0), 0 * bound, bound)
     down = (sums - y, np.minimum(beta, 0), -bound, 0 * bound)
-    if kind == "NuSVR" and mass >= C * nu * weights.sum() * (1 - 1e-9):
-        return max(_violation(*up), _violation(*down)), y @ beta - quadratic / 2
+    if kind == "NuSVR" and mass >= C * nu * weights.sum() * (1 - 1e4 * rounding):
+        return max(violation(*up), violation(*down)), y @ beta - quadratic / 2
     epsilon = 0.0 if kind == "NuSVR" else epsilon  # nu-SVR that does not use up its mass has no tube
     both = [
         np.concatenate(pair) for pair in zip((up[0] + epsilon, *up[1:]), (down[0] - epsilon, *down[1:]), strict=True)
     ]
-    return _violation(*both), y @ beta - epsilon * mass - quadratic / 2
+    return violation(*both), y @ beta - epsilon * mass - quadratic / 2
 
 
 def machines(estimator, y):
@@ -71,7 +75,7 @@ def machines(estimator, y):
         yield rows, np.where(later, 1.0, -1.0), beta if len(classes) == 2 else -beta
 
 
-def score(estimator, y, sums, weights=None):
+def score(estimator, y, sums, weights=None, rounding=ROUNDING):
     """The largest violation and the total objective over the machines. sums(rows, support, beta) is K @ beta."""
     weights = np.ones(len(y)) if weights is None else weights
     given = {name: value for name, value in estimator.get_params().items() if name in ("C", "nu", "epsilon")}
@@ -79,7 +83,9 @@ def score(estimator, y, sums, weights=None):
     for rows, target, beta in machines(estimator, y):
         rows, target, beta = (column[weights[rows] > 0] for column in (rows, target, beta))
         values = sums(rows, rows[beta != 0], beta[beta != 0])
-        results.append(certify(type(estimator).__name__, values, beta, target, weights[rows], **given))
+        results.append(
+            certify(type(estimator).__name__, values, beta, target, weights[rows], rounding=rounding, **given)
+        )
     return max(violation for violation, _ in results), sum(objective for _, objective in results)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastsvm.jit import inner, jit, jit_sums
 from fastsvm.kernels.function import ABSOLUTE, DOT, SQUARES
 from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, splat, store
@@ -53,13 +55,15 @@ def pack(rows: DenseRows, index: Array, panels: DensePanels, start: int, stop: i
     values, centre, norms = rows
     out, out_norms, depth = panels
     width = lanes(out)
-    for lane in range(start, stop):
-        spare = lane >= index.size
-        row = 0 if spare else index[lane]
-        at = (lane - lane % width) * depth + lane % width
-        out_norms[lane] = 0.0 if spare else norms[row]
-        for feature in range(depth):
-            out[at + feature * width] = 0.0 if spare else values[row, feature] - centre[feature]
+    for panel in range(start, stop, width):
+        for lane in range(panel, panel + width):
+            out_norms[lane] = norms[index[lane]] if lane < index.size else 0.0
+        for first in range(0, depth, 64):  # a part of the panel that stays in L1 while every lane is written
+            for lane in range(panel, panel + width):
+                row, at = index[min(lane, index.size - 1)], panel * depth + lane - panel
+                kept = 1.0 if lane < index.size else 0.0
+                for feature in range(np.uint64(first), np.uint64(min(first + 64, depth))):
+                    out[np.uint64(at + np.int64(feature) * width)] = kept * (values[row, feature] - centre[feature])
 
 
 def stage(

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsvm.errors import DataError
 from fastsvm.jit import jit
 from fastsvm.learn.formulations import Examples
 from fastsvm.matrices import Array
@@ -14,20 +13,15 @@ FOLDS = 3
 LEAST_PER_CLASS = 2 * FOLDS  # with fewer, a fold's machine says little about the whole one
 
 
-def calibrate(examples: Examples, score: Callable[[int | None, Array], Array], seed: int) -> tuple[float, float]:
-    """Slope and offset. score(fold, held_out) scores those examples, after a refit without them if given a fold."""
-    positive, count = examples.target > 0, examples.rows.size
+def calibrate(examples: Examples, own: Array, refit: Callable[[int, Array], Array], seed: int) -> tuple[float, float]:
+    """Slope and offset. refit(fold, held_out) scores those examples without them; `own` are the whole machine's."""
+    positive, count, scores = examples.target > 0, own.size, own
     if LEAST_PER_CLASS <= np.count_nonzero(positive) <= count - LEAST_PER_CLASS:
         folds, scores = np.empty(count, np.int64), np.empty(count)
-        folds[np.lexsort((np.random.default_rng(seed).random(count), positive))] = np.arange(count) % FOLDS
-        try:
-            for fold in range(FOLDS):
-                scores[folds == fold] = score(fold, folds == fold)
-        except DataError:  # a fold can lack the margin that the whole has
-            pass
-        else:
-            return fit_sigmoid(scores, positive, examples.weights)
-    return fit_sigmoid(score(None, np.ones(count, np.bool_)), positive, examples.weights)
+        folds[np.argsort(np.random.default_rng(seed).random(count) + positive)] = np.arange(count) % FOLDS
+        for fold in range(FOLDS):
+            scores[folds == fold] = refit(fold, folds == fold)
+    return fit_sigmoid(scores, positive, examples.weights)
 
 
 def fit_sigmoid(scores: Array, positive: Array, weights: Array) -> tuple[float, float]:

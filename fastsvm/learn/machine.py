@@ -1,6 +1,6 @@
 """Fitting one machine under a job's clock, progress and checkpoint."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from fastsvm.solver.rounds import Stopping, solve
 from fastsvm.threads import Threads
 
 FOLD_TOL = 0.1  # scores this close are plenty to fit a sigmoid's two parameters
+FOLD_MARGIN = 1.3
 LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
 # A hard margin is meant as geometry, so one with few support vectors is taken on to about rounding level.
 POLISH_TOL, POLISH_SUPPORT, POLISH_STEPS = 1e-10, 500, 300_000
@@ -30,9 +31,14 @@ class NoMargin(DataError):
         self.solution = solution
 
 
+@dataclass(frozen=True)
 class MachineFit:
-    def __init__(self, name: str, gram: Gram, settings: Settings, job: Job, threads: Threads) -> None:
-        self.name, self.gram, self.settings, self.job, self.threads = name, gram, settings, job, threads
+    name: str
+    gram: Gram
+    settings: Settings
+    job: Job
+    threads: Threads
+    one_of_many: bool = False
 
     def solve(self, examples: Examples, guess: Array | None = None) -> Machine:
         settings = self.settings
@@ -49,9 +55,7 @@ class MachineFit:
         mass = (self.settings.nu or 0.0) * limits.sum()
         if np.abs(machine.coefficients).sum() > mass * (1 - 1e-6) or machine.status in ("time_limit", "max_iter"):
             return machine
-        plain = MachineFit(
-            f"{self.name} plain", self.gram, replace(self.settings, nu=None, epsilon=0.0), self.job, self.threads
-        )
+        plain = replace(self, name=f"{self.name} plain", settings=replace(self.settings, nu=None, epsilon=0.0))
         better = plain.solve(examples, _by_example(examples, machine) / limits)
         if better.status != "converged" or np.abs(better.coefficients).sum() > mass:
             return machine
@@ -64,16 +68,25 @@ class MachineFit:
         stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, proof=False)
         dtype = np.float32 if self.gram.float32_error() * np.abs(whole.coefficients).sum() < 10 else np.float64
 
-        def score(fold: int | None, held_out: Array) -> Array:
-            machine = whole
-            if fold is not None:
-                rest = examples.take(~held_out)
-                problem = pose(settings, rest, self.gram.largest_value, guess[~held_out])
-                machine = interpret(settings, rest, self._run(f"{self.name} fold {fold}", problem, stopping))
-            sums = self.gram.sums(examples.rows[held_out], machine.rows, machine.coefficients, dtype, self.threads)
-            return sums[:, 0] + machine.intercept
+        def scores(machine: Machine, rows: Array) -> Array:
+            return (
+                self.gram.sums(rows, machine.rows, machine.coefficients, dtype, self.threads)[:, 0] + machine.intercept
+            )
 
-        return calibrate(examples, score, settings.seed)
+        own = scores(whole, examples.rows)
+        # Examples far outside the margin stay outside it in a fold. But nu counts them, so it needs them all.
+        matters = (own * examples.target < FOLD_MARGIN) | (settings.nu is not None)
+
+        def refit(fold: int, held_out: Array) -> Array:
+            kept = np.flatnonzero(matters & ~held_out)
+            rest = examples.take(kept)
+            if not ((rest.target > 0).any() and (rest.target < 0).any()):
+                return own[held_out]
+            problem = pose(settings, rest, self.gram.largest_value, guess[kept])
+            machine = interpret(settings, rest, self._run(f"{self.name} fold {fold}", problem, stopping))
+            return scores(machine, examples.rows[held_out])
+
+        return calibrate(examples, own, refit, settings.seed)
 
     def _polish(self, problem: Problem, solution: Solution) -> Solution:
         if solution.violation <= POLISH_TOL or np.count_nonzero(solution.beta) > POLISH_SUPPORT:
@@ -105,7 +118,8 @@ class MachineFit:
             return rounds > 1 and job.is_late
 
         is_late = job.is_late and not 0 <= stopping.max_iter < LATE_STEPS
-        stopping = stopping._replace(observer=observe, max_iter=LATE_STEPS if is_late else stopping.max_iter)
+        max_iter = LATE_STEPS if is_late else stopping.max_iter
+        stopping = stopping._replace(observer=observe, max_iter=max_iter, one_of_many=self.one_of_many)
         solution = solve(backend, problem.hulls, stopping, self.threads)
         if checkpoint:
             checkpoint.finish(name)

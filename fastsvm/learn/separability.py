@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsvm.errors import NotSeparableError
 from fastsvm.learn.formulations import MARGIN_FLOOR, Examples
+from fastsvm.learn.preparation import Prepared
 from fastsvm.matrices import Array, Matrix, compact
 from fastsvm.solver.problem import Solution
 from fastsvm.tables.wording import quoted
@@ -14,25 +15,34 @@ SHOWN = 12  # rows in the message
 
 
 def refusal(
-    examples: Examples, solution: Solution, radius: float, features: Matrix | None, numbers: Array, labels: list[object]
+    examples: Examples,
+    solution: Solution,
+    radius: float,
+    features: Matrix | None,
+    data: Prepared,
+    pair: tuple[int, int],
 ) -> NotSeparableError:
-    """`features` is the matrix where the kernel is linear; `numbers` are the user's row numbers."""
+    """`features` is the matrix where the kernel is linear."""
+    assert data.classes is not None
+    labels = data.classes[list(pair)].tolist()
+    names = [quoted((data.encoding.spellings or data.classes)[code]) for code in pair]
     support = np.flatnonzero(solution.beta)
     rows, signs, weights = examples.rows[support], examples.target[support], np.abs(solution.beta[support])
     distance, floor = math.sqrt(max(solution.quadratic, 0.0)), MARGIN_FLOOR * radius
     if features is not None:
         weights, distance = _fewest_rows(features[rows], signs, weights, radius or 1.0)
     kept = np.flatnonzero(weights)
-    numbers, weights = numbers[rows[kept]].tolist(), weights[kept].tolist()
+    numbers, weights = data.rows[rows[kept]].tolist(), weights[kept].tolist()
     classes = [labels[int(sign > 0)] for sign in signs[kept]]
     lines = [
-        f"  row {row}: class {quoted(c)}, weight {w:.12g}" for row, c, w in zip(numbers, classes, weights, strict=True)
+        f"  row {row}: class {names[labels.index(c)]}, weight {w:.12g}"
+        for row, c, w in zip(numbers, classes, weights, strict=True)
     ]
     if len(lines) > SHOWN:
         lines[SHOWN:] = [f"  and {len(lines) - SHOWN} more; --json or the error's `rows` and `weights` list them all"]
     space = "" if features is not None else " in the kernel's feature space"
     message = (
-        f"Classes {quoted(labels[0])} and {quoted(labels[1])} cannot be separated by a margin wider than {floor:.3g}. "
+        f"Classes {names[0]} and {names[1]} cannot be separated by a margin wider than {floor:.3g}. "
         "Use a soft margin with -C, or another kernel. If the columns' units differ widely, scale them.\n"
         f"The weighted means of these rows (counted from 0), one mean per class, are {distance:.2g} apart{space}:\n"
     )

@@ -99,12 +99,12 @@ class Trainer:
         if settings.epsilon:
             settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
         gram = with_cache(self.gram, examples.rows, memory)
-        fitting = MachineFit(f"{pair[0]}-{pair[1]}", gram, settings, self.job, threads)
+        fitting = MachineFit(f"{pair[0]}-{pair[1]}", gram, settings, self.job, threads, len(self.pairs) > 1)
         try:
             machine = fitting.solve(examples, start.guess(pair, examples, settings, gram, threads) if start else None)
         except NoMargin as failure:
             features, radius = self.data.matrix if self.kernel.name == "linear" else None, self.gram.largest_value**0.5
-            raise refusal(examples, failure.solution, radius, features, self.data.rows, self._labels(pair)) from None
+            raise refusal(examples, failure.solution, radius, features, self.data, pair) from None
         return machine, fitting.calibrate(examples, machine) if settings.probability else (0.0, 0.0)
 
     def _examples(self, pair: tuple[int, int]) -> Examples:
@@ -122,7 +122,3 @@ class Trainer:
         rows, shares = self.duplicates.spread(machine.rows, machine.coefficients / merged)
         own = bounds(settings, self.data.weights[rows]) / machine.divisor
         return replace(machine, rows=rows, coefficients=shares * own)
-
-    def _labels(self, pair: tuple[int, int]) -> list[object]:
-        assert self.data.classes is not None
-        return self.data.classes[list(pair)].tolist()

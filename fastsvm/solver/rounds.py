@@ -34,6 +34,7 @@ class Stopping(NamedTuple):
     max_iter: int = -1  # SMO and Newton steps; negative for no limit
     shrinking: bool = True
     observer: Observer | None = None
+    one_of_many: bool = False  # whether the fit has other machines, which may run at the same time
     proof: bool = True  # False for a rough answer, whose figures come from the working precision
 
 
@@ -46,7 +47,7 @@ class _Run:
         self.backend, self.hulls, self.stopping, self.threads = backend, hulls, stopping, threads
         self.limit = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
         self.steps = 0
-        self.working_set = WorkingSet(backend)
+        self.working_set = WorkingSet(backend, stopping.one_of_many)
         self.patience = 100 + backend.size // 10  # rounds in a stage
         self.restored_early = False
 

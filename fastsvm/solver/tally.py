@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastsvm.jit import jit
+from fastsvm.jit import jit_brief
 from fastsvm.matrices import Array
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, UPPER
 
@@ -16,7 +16,7 @@ HIGH, MINUS_LOW, NOISY_HIGH, NOISY_MINUS_LOW, FREE, FREE_ERRORS, OBJECTIVE, QUAD
 NOISE = 2.0  # float64 noise is taken as this many magnitudes
 
 
-@jit
+@jit_brief
 def _count(table: Array, level_0: float, level_1: float, out: Array) -> None:
     for group in range(2):
         for column in range(out.shape[1]):

@@ -1,0 +1,62 @@
+"""Each case: fastsvm beside its peers, in one run."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import fastsvm
+from bench.cases import CASES, DATA
+from bench.contenders import PREDICT_ROWS, as_scikit_learn, contest, median_seconds, peers
+from bench.scorer import score
+from fastsvm.threads import Threads, usable_cores
+
+CUT_OFF = 1.1  # a peer that takes this many times as long as an earlier one cannot be the fastest
+
+
+@pytest.mark.skipif(DATA is None, reason="FASTSVM_BENCH_DATA is not set")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", CASES)
+def test_case(benchmark, name):
+    case, results = CASES[name], benchmark.extra_info
+    x, y = case.load()
+    ours = getattr(fastsvm, case.estimator)(**case.parameters)
+    results["peers"] = race(case, ours, x, y)
+    ours.fit(x[:6000], y[:6000]).predict(x[:6000])  # loads the compiled code
+    benchmark.pedantic(ours.fit, (x, y), rounds=3)
+    results["violation"], results["objective"] = score(ours, x, y)
+    assert results["violation"] <= ours.tol
+    rows, row, peer = x[:PREDICT_ROWS], x[:1], as_scikit_learn(ours, x, y)
+    results["support"], results["limit"] = ours.report_.n_support, limit(ours.model_, x)
+    results["predict"] = median_seconds(lambda: ours.predict(rows), 5)
+    results["one_row"] = [median_seconds(lambda m=m: m.predict(row), 101) for m in (peer, ours, ours.model_)]
+    alone = contest(ours.set_params(n_jobs=1), x, y, repeats=1 if benchmark.stats["median"] > 1 else 3)
+    results["one_thread"], results["memory"] = alone["fit"], alone["memory"]
+
+
+def race(case, ours, x, y):
+    results, best = {}, math.inf
+    for peer, kind, data in peers(case.estimator, x):
+        result = contest(kind(cache_size=2000, **case.parameters), data, y, CUT_OFF * best if results else None)
+        if result is not None:
+            best, solution = min(best, result["fit"]), result.pop("solution")
+            fitted = type(case.estimator, (SimpleNamespace,), {})(
+                **ours.get_params(), **solution, get_params=ours.get_params
+            )
+            result["violation"], result["objective"] = score(fitted, x, y, rounding=1e-5 if "32" in peer else 1e-12)
+            results[peer] = result
+    return results
+
+
+def limit(model, x):
+    """Seconds for rows x support vectors kernel values at the tile's float32 rate; None where that is no limit."""
+    if model.settings.kernel == "linear" or model.machines.intercepts.size > 1:
+        return None
+    space, threads, support = model.scorer.space, Threads(usable_cores()), np.arange(model.report.n_support)
+    rows, panels = space.adopt(x[:8192], threads), space.pack(support, np.float32, threads)
+    return (
+        median_seconds(lambda: space.sums(rows, np.arange(8192), panels, np.ones(support.size), threads))
+        * x.shape[0]
+        / 8192
+    )
