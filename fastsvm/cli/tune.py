@@ -1,0 +1,102 @@
+"""fastsvm tune"""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fastsvm.cli import folds
+from fastsvm.cli import options as shared
+from fastsvm.cli.plotting import check_plot
+from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
+from fastsvm.cli.train import finish
+from fastsvm.cli.trials import plot_trials, trial_lines, trials_json
+from fastsvm.errors import SettingsError
+from fastsvm.files import check_writable
+
+if TYPE_CHECKING:
+    from fastsvm.learn.search import Search
+
+
+def _values_option(flag: str, name: str, read: Callable[[str], Any]) -> shared.Decorator:
+    def parse(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> tuple[Any, ...]:
+        try:
+            return tuple(read(word.strip()) for text in texts for word in text.split(","))
+        except ValueError:
+            raise click.BadParameter(f"{','.join(texts)!r} is not a list of numbers, such as 0.1,1,10.") from None
+
+    text = "Values to try. Repeatable. Default: found from the data."
+    return click.option(flag, name, multiple=True, callback=parse, metavar="X,...", help=text)
+
+
+@click.command()
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="MODEL.npz", help="Where to save the refitted model.")
+@shared.column_options
+@_values_option("-C", "Cs", float)
+@_values_option("--gamma", "gammas", shared.gamma_value)
+@folds.fold_options
+@click.option("--plot", metavar="FILE", help="Draw the score over C and gamma, as .png, .svg or .pdf.")
+@shared.model_options
+@shared.running_options
+@shared.reading_options
+def tune(data: str, output: str, **options: Any) -> None:
+    """Find C and gamma for DATA by cross-validation, refit on all rows, and save the model.
+
+    Given values for both, every pair is tried on all rows. Otherwise the search chooses ranges, drops poor regions
+    on samples of the rows, and widens a range that has the best point on its edge.
+    """
+    plan = folds.plan(options)
+    options["C"] = next(iter(plan.Cs), None)  # for the conflicts that -C has with other options
+    shared.settings(options)
+    _check_outputs(data, output, options["plot"])
+    from fastsvm.learn.job import Job
+    from fastsvm.learn.preparation import TrainingData
+    from fastsvm.learn.search import Search
+    from fastsvm.tables.counts import Counts
+    from fastsvm.tables.dataset import read_dataset
+
+    announce_compilation()
+    search, counts = None, Counts()
+    try:
+        with progress_display(options["quiet"]) as listener:
+            job = Job(options["threads"], options["memory"], options["time_limit"], listener)
+            dataset = read_dataset(data, shared.read_options(options), shared.roles(options))
+            search = Search(dataset, shared.settings(options, dataset), replace(plan, groups=dataset.groups), job)
+            search.run()
+            model = search.refit(TrainingData.of(dataset, counts=counts))
+    except KeyboardInterrupt:
+        if search is not None:
+            _report(search, options)
+            if options["as_json"]:
+                show_json({"status": "interrupted"} | trials_json(search))
+        raise
+    model.save(output)
+    _report(search, options)
+    notes = [*dataset.notes, *counts.notes(), *search.notes, *search.edges()]
+    finish(model, output, notes, options["as_json"], trials_json(search))
+    if search.best is None:
+        raise click.exceptions.Exit(NOT_CONVERGED)
+
+
+def _check_outputs(data: str, output: str, plot: str | None) -> None:
+    if output == "-":
+        raise SettingsError("A model is a file. Give it a name, such as model.npz.")
+    check_writable(output, [data])
+    if plot is not None:
+        if os.path.realpath(plot) == os.path.realpath(output):
+            raise SettingsError("--plot and -o need different files.")
+        check_plot(plot, [data])
+
+
+def _report(search: "Search", options: dict[str, Any]) -> None:
+    if not options["as_json"]:
+        show(trial_lines(search))
+    for message in search.warnings():
+        say(f"Warning: {message}")
+    if options["plot"] and search.best is None:
+        say("Warning: there is no score to plot.")
+    elif options["plot"]:
+        plot_trials(search, options["plot"])

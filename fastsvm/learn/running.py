@@ -1,0 +1,123 @@
+"""Running a search's tasks side by side, on this process's threads or on an executor, until time is up."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fastsvm.errors import ClusterError
+from fastsvm.learn.progress import INTERVAL, _clock
+from fastsvm.learn.trials import Outcome, Study, Task, outcomes
+from fastsvm.threads import Threads
+
+Record = Callable[[Task, float, Outcome], None]  # (task, C, outcome), from any thread
+
+
+class OutOfTime(Exception):
+    """The deadline has passed."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    """An executor, and the threads that each of its tasks may use.
+
+    `share` is called once, with the data. What it returns is the first argument of every `submit`, and must arrive at
+    the task as that data, as the future from Dask's `scatter` does. Without it, the data goes with every task.
+    """
+
+    executor: Executor
+    share: Callable[[Study], Any] | None = None
+    threads: int = 1
+
+
+class Watch(Threads):
+    """A thread budget whose `check` also minds a deadline, and so stops a fit within a round."""
+
+    def __init__(self, count: int, parent: Threads | None, deadline: float, tick: Callable[[], None] | None) -> None:
+        super().__init__(count, parent)
+        self.deadline, self.tick = deadline, tick
+
+    def check(self) -> None:
+        super().check()
+        if time.monotonic() >= self.deadline:
+            raise OutOfTime
+        if self.tick:
+            self.tick()
+
+
+def run_here(study: Study, tasks: Sequence[Task], record: Record, watch: Watch, at_most: int) -> None:
+    def run(task: Task, threads: Threads) -> None:
+        for C, outcome in zip(task.Cs, outcomes(study, task, threads), strict=True):
+            record(task, C, outcome)
+
+    watch.map(run, tasks, at_most)
+
+
+def run_task(study: Study, task: Task, threads: int, seconds: float) -> list[Outcome]:
+    """What a worker runs. Its clock may differ from ours, so it is told how long it has, not until when."""
+    done: list[Outcome] = []
+    with suppress(OutOfTime):
+        done.extend(outcomes(study, task, Watch(threads, None, time.monotonic() + seconds, None)))
+    return done
+
+
+def run_elsewhere(handle: Any, tasks: Sequence[Task], record: Record, watch: Watch, workers: Workers) -> None:
+    pending: dict[Future[list[Outcome]], Task] = {}
+    try:
+        for task in tasks:
+            watch.check()
+            seconds = watch.deadline - time.monotonic()
+            pending[workers.executor.submit(run_task, handle, task, workers.threads, seconds)] = task
+        while pending:
+            watch.check()
+            for future in wait(pending, INTERVAL, "FIRST_COMPLETED").done:
+                task = pending.pop(future)
+                for C, outcome in zip(task.Cs, future.result(), strict=False):
+                    record(task, C, outcome)
+                if len(future.result()) < len(task.Cs):
+                    raise OutOfTime
+    except (BrokenExecutor, CancelledError) as error:
+        raise ClusterError(f"The executor lost a task ({error!r}). Check its workers and their memory.") from error
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@dataclass(frozen=True)
+class SearchProgress:
+    trials: int
+    best: float | None
+    seconds: float
+    share_done: float
+
+    def __str__(self) -> str:
+        best = "" if self.best is None else f", best score {self.best:.5g}"
+        left = f", about {_clock(self.seconds * (1 / self.share_done - 1))} left" if self.share_done > 0.01 else ""
+        return f"{self.trials:,} trials done{best}, {_clock(self.seconds)} elapsed{left}"
+
+
+class Meter:
+    """Counts work in fits on all rows. `later` is what is expected beyond the tasks at hand."""
+
+    def __init__(self) -> None:
+        self.done = self.planned = self.later = 0.0
+        self.began = self.reported = time.monotonic()
+        self.lock = threading.Lock()
+
+    @staticmethod
+    def work(share: float) -> float:
+        return share**1.5  # between the linear cost of small fits and the quadratic cost of large ones
+
+    def is_due(self) -> bool:
+        with self.lock:
+            due = time.monotonic() - self.reported >= INTERVAL
+            self.reported = time.monotonic() if due else self.reported
+        return due
+
+    def progress(self, trials: int, best: float | None, deadline: float) -> SearchProgress:
+        seconds = time.monotonic() - self.began
+        share = max(self.done / (self.planned + self.later), seconds / (deadline - self.began))
+        return SearchProgress(trials, best, seconds, min(share, 0.99))

@@ -1,0 +1,102 @@
+"""From a table to a tuned model, and the cross-validated score of a single setting."""
+
+from dataclasses import replace
+
+from fastsvm.errors import DataError
+from fastsvm.learn.cross_validation import Validation
+from fastsvm.learn.halving import explore
+from fastsvm.learn.held_out import Source
+from fastsvm.learn.job import Job
+from fastsvm.learn.plan import Plan, Point
+from fastsvm.learn.preparation import TrainingData
+from fastsvm.learn.ranges import axes
+from fastsvm.learn.running import OutOfTime, Workers
+from fastsvm.learn.trainer import fit
+from fastsvm.model.model import Model
+from fastsvm.settings import Settings
+from fastsvm.tables.wording import counted
+
+SEARCH_SHARE = 0.8  # of a time limit; the rest is kept for the refit
+
+
+class Search(Validation):
+    """Call `run`, then `refit`. After a KeyboardInterrupt in either, the finished trials are still here."""
+
+    def __init__(
+        self, source: Source, settings: Settings, plan: Plan, job: Job, workers: Workers | None = None
+    ) -> None:
+        plan.metric_for(settings.task)
+        self.settings, self.parameters = settings, plan.parameters(settings)
+        super().__init__(source, settings, plan, job, workers)
+        self.Cs, self.gammas = axes(source, settings, plan)
+        self.deadline = job.began + SEARCH_SHARE * (job.deadline - job.began)
+        self.status = "interrupted"  # until `run` says complete or time_limit
+
+    def run(self) -> None:
+        try:
+            if self.Cs.centre is None and self.gammas.centre is None:
+                self.evaluate(Point(C, gamma) for C in self.Cs.values for gamma in self.gammas.values)
+            else:
+                explore(self, self.Cs, self.gammas)
+        except OutOfTime:
+            self.status = "time_limit"
+        else:
+            self.status = "complete"
+            if self.best is None or self.best.share < 1:
+                error = next((trial.error for trial in reversed(self.trials) if trial.error), "Lower C.")
+                raise DataError(f"No trial succeeded. {error}")
+
+    @property
+    def choice(self) -> Point:
+        """The best point or, if time ran out before any had a score, the first."""
+        return self.best.point if self.best else Point(self.Cs.values[0], self.gammas.values[0])
+
+    def named(self, point: Point) -> dict[str, float | str]:
+        """Without a parameter that the model lacks."""
+        return {name: getattr(point, name) for name in self.parameters}
+
+    def refit(self, data: TrainingData) -> Model:
+        """From a cold start, so that a plain fit with these parameters gives the same model."""
+        return fit(data, replace(self.settings, **self.named(self.choice)), self.job)  # type: ignore[arg-type]
+
+    def warnings(self) -> list[str]:
+        """Why the choice may not be the best one."""
+        best, messages = self.best, []
+        if self.status == "time_limit":
+            outcome = f"after {counted(len(self.trials), 'trial')}" if best else "before any score, so nothing is tuned"
+            messages.append(f"The time limit ended the search {outcome}.")
+        if best and best.share < 1:
+            messages.append(f"The best score is from {best.share:.2%} of the training rows.")
+        if best and best.status != "converged":
+            messages.append("No trial converged in every fold. Scale the features, lower C, or raise tol.")
+        if errors := [trial.error for trial in self.trials if trial.error and trial.share == 1]:
+            messages.append(f"{counted(len(errors), 'trial')} failed. {errors[0].splitlines()[0]}")
+        return messages
+
+    def edges(self) -> list[str]:
+        """Advice for each given range that has the best point at one end."""
+        advice = []
+        for name, axis, value in zip(Point._fields, (self.Cs, self.gammas), self.choice, strict=True):
+            numbers = [number for number in axis.values if not isinstance(number, str)]
+            if self.status == "complete" and axis.centre is None and len(numbers) > 2:
+                ends = {min(numbers): "smallest", max(numbers): "largest"}
+                if value in ends:
+                    advice.append(f"The best {name} is the {ends[value]} one given. A wider range may do better.")
+        return advice
+
+
+def cross_validate(
+    source: Source, settings: Settings, plan: Plan, job: Job, workers: Workers | None = None
+) -> Validation:
+    """Its one trial is for the C and gamma of the settings. It has none if the job's time ran out."""
+    validation = Validation(source, settings, plan, job, workers)
+    try:
+        validation.evaluate([Point(settings.C, settings.gamma)])
+    except OutOfTime:
+        validation.notes.append("The time limit ended the cross-validation before it had a score.")
+    for trial in validation.trials:
+        if trial.error:
+            validation.notes.append(f"The cross-validation failed. {trial.error.splitlines()[0]}")
+        elif trial.status != "converged":
+            validation.notes.append(f"Not every fold converged ({trial.status}).")
+    return validation
