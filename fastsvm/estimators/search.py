@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -39,7 +39,7 @@ class _Scoring:
     def __call__(self, model: Model, matrix: Matrix, target: Array, weights: Array | None) -> float:
         settings = model.settings
         estimator = self.kind(C=settings.C, kernel=settings.kernel, gamma=settings.gamma, n_jobs=1)
-        vars(estimator).update(model_=model, n_features_in_=model.encoding.width)
+        estimator.__dict__.update(model_=model, n_features_in_=model.encoding.width)
         try:
             return self.scorer(estimator, matrix, target, **({} if weights is None else {"sample_weight": weights}))
         except AttributeError as error:
@@ -60,14 +60,15 @@ class BaseSearch(BaseSVM):
     nu: float | None
     random_state: Any
     executor: Executor | Workers | None
+    best_index_: int | None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group share a fold. Weights count in the fits and in the scores."""
         job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
-        settings = Settings(self._task, **(self._settings() | {"nu": self.nu, "seed": self._seed()}))
+        settings = replace(Settings(self._task, **self._settings()), nu=self.nu, seed=self._seed())
         data = self._training_data(X, y, sample_weight)
         search = Search(data, settings, self._plan(data, groups), job, self._workers())
-        vars(self).pop("model_", None)  # an interrupted fit must not pair new trials with an old model
+        self.__dict__.pop("model_", None)  # an interrupted fit must not pair new trials with an old model
         try:
             search.run()
         finally:
