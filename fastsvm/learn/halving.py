@@ -24,6 +24,7 @@ USUAL_POINTS = 11  # in a later rung, for the estimate of the time left
 
 def explore(validation: Validation, Cs: Axis, gammas: Axis) -> None:
     points, shares = [Point(C, gamma) for C in Cs.values for gamma in gammas.values], _shares(validation)
+    points += [Point(Cs.values[0], gamma) for gamma in gammas.scouts]
     for rung, share in enumerate(shares):
         fits = USUAL_POINTS * len(validation.study.folds)
         patience = max(LEAST_STEPS, round(STEPS_PER_ROW * share * validation.rows))

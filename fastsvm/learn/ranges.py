@@ -17,6 +17,7 @@ from fastsvm.tables.scaling import column_moments
 # The first values, as powers of 2 times the centre. Dot-product kernels grow without bound, and are slow at large C.
 RADIAL_CS, RADIAL_GAMMAS = (-2, 0, 2, 4, 6), (-4, -2, 0, 2, 4)
 PRODUCT_CS, PRODUCT_GAMMAS = (-4, -2, 0, 2, 4), (-4, -2, 0)
+SCOUTS = (6, 8)  # a pattern finer than all the first gammas leaves no slope to climb; these find it
 REACH = 16  # the furthest from the centre that a range widens, in powers of 2
 SAMPLE = 1000  # rows that typical distances and norms are measured on
 
@@ -25,12 +26,13 @@ SAMPLE = 1000  # rows that typical distances and norms are measured on
 class Axis:
     values: Sequence[Any]
     centre: float | None = None  # None for given values, which are never added to
+    scouts: Sequence[float] = ()  # far values, to be tried at one value of the other parameter
 
     @classmethod
-    def around(cls, centre: float, powers: Sequence[int]) -> "Axis":
+    def around(cls, centre: float, powers: Sequence[int], scouts: Sequence[int] = ()) -> "Axis":
         """Nearest to the centre first, so that a tie goes to the most ordinary value."""
         centre = 2.0 ** round(math.log2(min(max(centre, 1e-80), 1e80)))
-        return cls([centre * 2.0**power for power in sorted(powers, key=abs)], centre)
+        return cls([centre * 2.0**power for power in sorted(powers, key=abs)], centre, [centre * 2.0**power for power in scouts])
 
     def step(self, value: Any, powers: int) -> Any:
         """The value that many powers of 2 away, or the next given one. At the end of the range, the value itself."""
@@ -51,7 +53,7 @@ def axes(source: Source, settings: Settings, plan: Plan) -> tuple[Axis, Axis]:
     if finds_gamma:
         # Without its constant, the poly kernel is a multiple of itself at any gamma, and C alone covers that.
         is_redundant = settings.kernel == "poly" and settings.coef0 == 0 and finds_c
-        gammas = Axis.around(_usual_gamma(data, rows), RADIAL_GAMMAS if radial else PRODUCT_GAMMAS)
+        gammas = Axis.around(_usual_gamma(data, rows), RADIAL_GAMMAS if radial else PRODUCT_GAMMAS, SCOUTS * radial)
         gammas = Axis(gammas.values[:1]) if is_redundant else gammas
     if finds_c:
         gamma = data.settings.gamma if isinstance(gammas.values[0], str) else gammas.values[0]

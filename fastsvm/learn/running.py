@@ -73,7 +73,8 @@ def run_elsewhere(handle: Any, tasks: Sequence[Task], record: Record, watch: Wat
             pending[workers.executor.submit(run_task, handle, task, workers.threads, seconds)] = task
         while pending:
             watch.check()
-            for future in wait(pending, INTERVAL, "FIRST_COMPLETED").done:
+            wait(pending, INTERVAL, "FIRST_COMPLETED")
+            for future in [future for future in pending if future.done()]:  # `wait` can overlook a cancelled one
                 task = pending.pop(future)
                 for C, outcome in zip(task.Cs, future.result(), strict=False):
                     record(task, C, outcome)
