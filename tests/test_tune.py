@@ -76,16 +76,16 @@ def test_a_grid_has_the_scores_of_independent_fits(search, plain, grid, data):
     np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-4)
 
 
-@pytest.mark.parametrize("spread", [0.15, 1.0])
-def test_every_fit_on_a_path_is_optimal_and_a_margin_without_errors_ends_it(spread):
-    x, y = blobs(1600, spread=spread)
-    data = prepare(TrainingData(x, Encoding.numeric(4), y, np.arange(2)), Settings(gamma=0.5))
-    trainer, gram = PathTrainer(data, Job(1)), reference.kernel_matrix(x, x, gamma=0.5)
-    for C in (0.1, 1, 30, 100):
+@pytest.mark.parametrize(("classes", "spread"), [(2, 0.15), (2, 1.0), (4, 0.1), (4, 1.0)])
+def test_every_fit_on_a_path_is_optimal_and_a_margin_without_errors_ends_it(classes, spread):
+    (x, y), Cs = blobs(1600, classes=classes, spread=spread), (0.1, 1, 30, 100)
+    data = prepare(TrainingData(x, Encoding.numeric(4), y, np.arange(classes)), Settings(gamma=0.5))
+    trainer, gram = PathTrainer(data, Job(1), Cs), reference.kernel_matrix(x, x, gamma=0.5)
+    for C in Cs:
         fitted = SVC(C=C, gamma=0.5)
         fitted.model_ = trainer.fit(settings=Settings(C=C, gamma=0.5))
         assert reference.check(fitted, x, y, gram=gram)[0] <= 1e-3
-    assert trainer.is_final == (spread < 1)
+    assert trainer.is_final(100) == (spread < 1)
 
 
 def test_sparse_precomputed_and_callable_forms_agree():
@@ -132,10 +132,17 @@ def test_a_lost_task_is_an_expected_failure():
         SVCCV(executor=Losing()).fit(*blobs())
 
 
-def test_the_range_widens_to_a_fine_pattern(rng):
+def test_the_scouts_find_a_fine_pattern(rng):
     x = rng.uniform(-1, 1, (300, 1))
     search = SVRCV(cv=3).fit(x, np.sin(60 * x[:, 0]))
-    assert search.best_params_["gamma"] > max(search.cv_results_["param_gamma"][:27]) and search.best_score_ > 0.9
+    assert search.best_params_["gamma"] > 100 and search.best_score_ > 0.9
+
+
+def test_the_range_widens_to_a_large_c(rng):
+    x = rng.normal(size=(100, 2))
+    x[:, 1] = x[:, 0] + 0.01 * x[:, 1]  # the signal lies in the thin direction
+    search = SVRCV(cv=3, kernel="linear").fit(x, x[:, 1] * 100 - x[:, 0] * 100)
+    assert search.best_params_["C"] > 16 * max(search.cv_results_["param_C"][:5]) and search.best_score_ > 0.9
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "linear", "poly", "sigmoid"])
@@ -166,11 +173,11 @@ def test_the_automatic_search_gives_up_slow_paths(monkeypatch):
 
 def test_a_failed_trial_is_reported_and_passed_over():
     x, y = blobs(spread=2)
-    with pytest.warns(ConvergenceWarning, match="1 trial failed. With nu"):
-        search = SVCCV(gammas=[0, 1], nu=0.2).fit(x, y)
-    assert search.best_params_ == {"gamma": 1} and search.cv_results_["status"].tolist() == ["failed", "converged"]
-    with pytest.raises(DataError, match=r"No trial succeeded\. With nu"):
-        SVCCV(gammas=[0], nu=0.2).fit(x, y)
+    with pytest.warns(ConvergenceWarning, match=r"1 trial failed.*overflow"):
+        search = SVCCV([1], [1e200, 1], kernel="poly").fit(x, y)
+    assert search.best_params_["gamma"] == 1 and search.cv_results_["status"].tolist() == ["failed", "converged"]
+    with pytest.raises(DataError, match=r"No trial succeeded.*overflow"):
+        SVCCV([1], [1e200], kernel="poly").fit(x, y)
 
 
 def test_a_class_of_one_row_counts_as_an_error():

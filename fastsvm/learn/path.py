@@ -1,9 +1,12 @@
 """Fits on the same rows and kernel at rising C, each of which builds on those before."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from fastsvm.kernels.cache import with_cache
-from fastsvm.kernels.gram import Gram
+from fastsvm.kernels.gram import Gram, TileGram
 from fastsvm.learn.formulations import Examples, Machine
 from fastsvm.learn.job import Job
 from fastsvm.learn.preparation import Prepared
@@ -40,22 +43,46 @@ class Trail(WarmStart):
         return np.where(beta * betas[-1] > 0, beta / (settings.C * examples.weights), 0.0).clip(-1, 1)
 
 
+class KeepingGram(TileGram):
+    """Each thread keeps the first block since its last `forget`. For a small pair, that is its whole Gram matrix."""
+
+    def forget(self, threads: Threads) -> None:
+        threads.scratch.kept = None
+
+    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
+        scratch = threads.scratch
+        if scratch.kept is None:
+            scratch.keeper = getattr(scratch, "keeper", None) or Threads()  # for a buffer that other blocks leave alone
+            scratch.kept = index, super().block(index, dtype, scratch.keeper)
+        kept_index, block = scratch.kept
+        is_kept = block.dtype == dtype and np.array_equal(index, kept_index)
+        return block if is_kept else super().block(index, dtype, threads)
+
+
 class PathTrainer(Trainer):
-    """Call `fit` with strictly rising C and no probabilities. The models are for scoring: their gaps are not kept up.
+    """Call `fit` for each of the rising `Cs`, without probabilities. The models are for scoring; their gaps are stale.
 
     A machine with no alpha on its upper bound meets the same KKT conditions at every larger C, and is used again.
+    Where all pairs are small, each is solved for every C at once, while its Gram block is at hand.
     """
 
-    def __init__(self, data: Prepared, job: Job) -> None:
+    def __init__(self, data: Prepared, job: Job, Cs: Sequence[float]) -> None:
+        self.Cs, self.trail = Cs, Trail()
         super().__init__(data, job)
-        self.trail = Trail()
-        self.final: dict[Pair, tuple[Machine, tuple[float, float]]] = {}
+        self.solved: dict[tuple[Pair, float], Machine] = {}
+        self.final: dict[Pair, tuple[float, Machine]] = {}  # from that C on
         self.cache: Gram | None = None
 
-    @property
-    def is_final(self) -> bool:
-        """Whether a larger C would give the last model again."""
-        return len(self.final) == len(self.pairs)
+    def is_final(self, C: float) -> bool:
+        """Whether the model at this C is that of a smaller one."""
+        return len(self.final) == len(self.pairs) and all(since < C for since, _ in self.final.values())
+
+    def _gram(self) -> Gram:
+        data = self.data
+        is_small = data.classes is not None and np.sort(np.bincount(data.target))[-2:].sum() < LEAST_ROWS
+        if is_small and len(self.Cs) > 1 and self.kernel.name not in ("linear", "precomputed", "callable"):
+            return KeepingGram(data.matrix, self.kernel, self.job.threads)
+        return super()._gram()
 
     def cached_gram(self, rows: Array, memory: float) -> Gram:
         """A single machine has the whole budget, and so keeps its Gram rows from one C to the next."""
@@ -67,11 +94,21 @@ class PathTrainer(Trainer):
     def fit_pair(
         self, pair: Pair, settings: Settings, start: WarmStart | None, memory: float, threads: Threads
     ) -> tuple[Machine, tuple[float, float]]:
-        if pair in self.final:
-            return self.final[pair]
-        machine, _ = result = super().fit_pair(pair, settings, self.trail, memory, threads)
-        self.trail.add(pair, settings.C, machine)
-        is_free = np.abs(machine.coefficients) < (1 - 1e-9) * settings.C * self.weights[machine.rows]
-        if settings.nu is None and machine.status == "converged" and is_free.all():
-            self.final[pair] = result
-        return result
+        if (pair, settings.C) not in self.solved and pair not in self.final:
+            Cs = [settings.C]
+            if isinstance(self.gram, KeepingGram):
+                self.gram.forget(threads)
+                Cs = [C for C in self.Cs if C >= settings.C]
+            self._solve(pair, settings, Cs, memory, threads)
+        return self.solved.pop((pair, settings.C), None) or self.final[pair][1], (0.0, 0.0)
+
+    def _solve(self, pair: Pair, settings: Settings, Cs: list[float], memory: float, threads: Threads) -> None:
+        for C in Cs:
+            at_c = settings if C == settings.C else replace(settings, C=C)
+            self.solved[pair, C] = machine = super().fit_pair(pair, at_c, self.trail, memory, threads)[0]
+            self.trail.add(pair, C, machine)
+            if machine.status != "converged":  # the caller may not want the larger ones then
+                return
+            if settings.nu is None and (abs(machine.coefficients) < (1 - 1e-9) * C * self.weights[machine.rows]).all():
+                self.final[pair] = C, machine
+                return

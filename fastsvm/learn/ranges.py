@@ -32,7 +32,11 @@ class Axis:
     def around(cls, centre: float, powers: Sequence[int], scouts: Sequence[int] = ()) -> "Axis":
         """Nearest to the centre first, so that a tie goes to the most ordinary value."""
         centre = 2.0 ** round(math.log2(min(max(centre, 1e-80), 1e80)))
-        return cls([centre * 2.0**power for power in sorted(powers, key=abs)], centre, [centre * 2.0**power for power in scouts])
+        return cls(
+            [centre * 2.0**power for power in sorted(powers, key=abs)],
+            centre,
+            [centre * 2.0**power for power in scouts],
+        )
 
     def step(self, value: Any, powers: int) -> Any:
         """The value that many powers of 2 away, or the next given one. At the end of the range, the value itself."""

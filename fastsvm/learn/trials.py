@@ -64,7 +64,7 @@ def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
     training = subsample(training, study.strata, task.share, settings.seed)
     data, rest = split(study.source, training, held_out, settings.kernel == "precomputed")
     try:
-        trainer = PathTrainer(prepare(data, settings), Job(threads, study.memory))
+        trainer = PathTrainer(prepare(data, settings), Job(threads, study.memory), task.Cs)
     except DataError as error:
         yield from [Outcome("failed", error=str(error))] * len(task.Cs)
         return
@@ -72,7 +72,7 @@ def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
     for C in task.Cs:
         if task.patience and outcome.status != "converged":
             outcome = Outcome("skipped")
-        elif not trainer.is_final:
+        elif not trainer.is_final(C):
             try:
                 model = trainer.fit(settings=replace(trainer.data.settings, C=C))
                 outcome = Outcome(model.report.status, rest.score(model, study.metric, threads), model.report.n_support)
