@@ -10,6 +10,7 @@ from sklearn import svm
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastsvm import SVC, SVCCV, SVR, SVRCV, DataError, NuSVC, NuSVR, SettingsError
 from fastsvm.errors import ClusterError
@@ -207,6 +208,11 @@ def test_a_class_of_one_row_counts_as_an_error():
 def test_refusals(search, message):
     with pytest.raises((SettingsError, DataError), match=message):
         search.fit(*blobs())
+
+
+@parametrize_with_checks([kind([1, 10], [0.1, 1], cv=2, tol=1e-10) for kind in (SVCCV, SVRCV)])
+def test_the_conventions_of_scikit_learn(estimator, check):
+    check(estimator)
 
 
 def test_folds_are_stratified_seeded_and_keep_groups_whole(rng):

@@ -46,8 +46,9 @@ def trial_lines(search: "Search") -> list[str]:
     return [*table(rows), *rest, "", f"Best: {best}. {score_lines(search)[0]}", ""]
 
 
-def _text(value: float | str, digits: int = 10) -> str:
-    return value if isinstance(value, str) else f"{value:.{digits}g}"
+def _text(value: float | str) -> str:
+    """Every digit, so that train can repeat the fit."""
+    return str(value).removesuffix(".0")
 
 
 def plot_trials(search: "Search", path: str) -> None:
@@ -74,7 +75,7 @@ def _values(trials: list["Trial"], name: str) -> list[Any]:
 def _places(axis: Any, trials: list["Trial"], name: str) -> list[int]:
     """Label an axis with the values that were tried, evenly spaced, and say where each trial lies on it."""
     values = _values(trials, name)
-    axis.set_ticks(range(len(values)), [_text(value, 3) for value in values])
+    axis.set_ticks(range(len(values)), [value if isinstance(value, str) else f"{value:.4g}" for value in values])
     axis.set_label_text(name)
     return [values.index(getattr(trial.point, name)) for trial in trials]
 

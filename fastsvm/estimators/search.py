@@ -84,6 +84,8 @@ class BaseSearch(BaseSVM):
 
     def _plan(self, data: TrainingData, groups: Any) -> Plan:
         assert data.target is not None
+        if data.target.size == 1:
+            raise DataError("Cross-validation needs more than 1 sample.")
         if groups is not None and np.shape(groups) != data.target.shape:
             raise DataError(f"groups has shape {np.shape(groups)}, but X has {data.target.size} rows.")
         folds = FOLDS if self.cv is None else self.cv
