@@ -210,6 +210,7 @@ def test_refusals(search, message):
         search.fit(*blobs())
 
 
+@pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([kind([1, 10], [0.1, 1], cv=2, tol=1e-10) for kind in (SVCCV, SVRCV)])
 def test_the_conventions_of_scikit_learn(estimator, check):
     check(estimator)
