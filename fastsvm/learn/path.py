@@ -1,0 +1,114 @@
+"""Fits on the same rows and kernel at rising C, each of which builds on those before."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fastsvm.kernels.cache import with_cache
+from fastsvm.kernels.gram import Gram, TileGram
+from fastsvm.learn.formulations import Examples, Machine
+from fastsvm.learn.job import Job
+from fastsvm.learn.preparation import Prepared
+from fastsvm.learn.trainer import Trainer
+from fastsvm.learn.warm_start import WarmStart
+from fastsvm.matrices import Array
+from fastsvm.settings import Settings
+from fastsvm.threads import Threads
+
+LEAST_ROWS = 1500  # a smaller machine is solved in one block, in less time than it takes to set up a start
+
+Pair = tuple[int, int]
+
+
+class Trail(WarmStart):
+    """Each pair's last two machines, with their values of C."""
+
+    def __init__(self) -> None:
+        self.machines: dict[Pair, list[tuple[float, Machine]]] = {}
+
+    def add(self, pair: Pair, C: float, machine: Machine) -> None:
+        self.machines[pair] = [*self.machines.get(pair, [])[-1:], (C, machine)]
+
+    def guess(self, pair: Pair, examples: Examples, settings: Settings, gram: Gram, threads: Threads) -> Array | None:
+        """The solution is piecewise linear in C, and 0 at C = 0. Continue the last piece, up to the bounds."""
+        if pair not in self.machines or examples.rows.size < LEAST_ROWS:
+            return None
+        values, betas = [0.0], [np.zeros(examples.rows.size)]
+        for C, machine in self.machines[pair]:
+            values.append(C)
+            betas.append(np.zeros(examples.rows.size))
+            betas[-1][np.searchsorted(examples.rows, machine.rows)] = machine.coefficients
+        beta = betas[-1] + (betas[-1] - betas[-2]) * ((settings.C - values[-1]) / (values[-1] - values[-2]))
+        return np.where(beta * betas[-1] > 0, beta / (settings.C * examples.weights), 0.0).clip(-1, 1)
+
+
+class KeepingGram(TileGram):
+    """Each thread keeps the first block since its last `forget`. For a small pair, that is its whole Gram matrix."""
+
+    def forget(self, threads: Threads) -> None:
+        threads.scratch.kept = None
+
+    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
+        scratch = threads.scratch
+        if scratch.kept is None:
+            scratch.keeper = getattr(scratch, "keeper", None) or Threads()  # for a buffer that other blocks leave alone
+            scratch.kept = index, super().block(index, dtype, scratch.keeper)
+        kept_index, block = scratch.kept
+        is_kept = block.dtype == dtype and np.array_equal(index, kept_index)
+        return block if is_kept else super().block(index, dtype, threads)
+
+
+class PathTrainer(Trainer):
+    """Call `fit` for each of the rising `Cs`, without probabilities. The models are for scoring; their gaps are stale.
+
+    A machine with no alpha on its upper bound meets the same KKT conditions at every larger C, and is used again.
+    Where all pairs are small, each is solved for every C at once, while its Gram block is at hand.
+    """
+
+    def __init__(self, data: Prepared, job: Job, Cs: Sequence[float]) -> None:
+        self.Cs, self.trail = Cs, Trail()
+        super().__init__(data, job)
+        self.solved: dict[tuple[Pair, float], Machine] = {}
+        self.final: dict[Pair, tuple[float, Machine]] = {}  # from that C on
+        self.cache: Gram | None = None
+
+    def is_final(self, C: float) -> bool:
+        """Whether the model at this C is that of a smaller one."""
+        return len(self.final) == len(self.pairs) and all(since < C for since, _ in self.final.values())
+
+    def _gram(self) -> Gram:
+        data = self.data
+        is_small = data.classes is not None and np.sort(np.bincount(data.target))[-2:].sum() < LEAST_ROWS
+        if is_small and len(self.Cs) > 1 and self.kernel.name not in ("linear", "precomputed", "callable"):
+            return KeepingGram(data.matrix, self.kernel, self.job.threads)
+        return super()._gram()
+
+    def cached_gram(self, rows: Array, memory: float) -> Gram:
+        """A single machine has the whole budget, and so keeps its Gram rows from one C to the next."""
+        if len(self.pairs) > 1:
+            return with_cache(self.gram, rows, memory)
+        self.cache = self.cache or with_cache(self.gram, rows, memory)
+        return self.cache
+
+    def fit_pair(
+        self, pair: Pair, settings: Settings, start: WarmStart | None, memory: float, threads: Threads
+    ) -> tuple[Machine, tuple[float, float]]:
+        if (pair, settings.C) not in self.solved and pair not in self.final:
+            Cs = [settings.C]
+            if isinstance(self.gram, KeepingGram):
+                self.gram.forget(threads)
+                Cs = [C for C in self.Cs if C >= settings.C]
+            self._solve(pair, settings, Cs, memory, threads)
+        return self.solved.pop((pair, settings.C), None) or self.final[pair][1], (0.0, 0.0)
+
+    def _solve(self, pair: Pair, settings: Settings, Cs: list[float], memory: float, threads: Threads) -> None:
+        for C in Cs:
+            at_c = settings if C == settings.C else replace(settings, C=C)
+            self.solved[pair, C] = machine = super().fit_pair(pair, at_c, self.trail, memory, threads)[0]
+            self.trail.add(pair, C, machine)
+            if machine.status != "converged":  # the caller may not want the larger ones then
+                return
+            if settings.nu is None and (abs(machine.coefficients) < (1 - 1e-9) * C * self.weights[machine.rows]).all():
+                self.final[pair] = C, machine
+                return
