@@ -77,6 +77,10 @@ def emit_minimum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
+def _emit_sum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b)
+
+
 def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(INDEX, len(lanes)), list(lanes)))
 
@@ -161,6 +165,11 @@ def smallest(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def total(_: Any, vector: Any) -> Any:
+    return _horizontal(_emit_sum, vector)
+
+
+@intrinsic
 def lanes(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
 
@@ -224,11 +233,11 @@ def accumulate(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _pointer(context, builder, signature, values, count)
-        total = builder.load(pointer, align=4)
+        sums = builder.load(pointer, align=4)
         for first in range(0, a.lanes, count):
             parts = [_pick(builder, value, range(first, first + count)) for value in values[2:]]
-            total = call_llvm(builder, "fmuladd", *parts, total)
-        builder.store(total, pointer, align=4)
+            sums = call_llvm(builder, "fmuladd", *parts, sums)
+        builder.store(sums, pointer, align=4)
 
     return types.void(array, types.intp, a, b), lower
 
@@ -237,7 +246,7 @@ def accumulate(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
 def drain(_: Any, array: Any, offset: Any) -> Any:
     """The total of the partial sums that `accumulate` left at `offset`, which are set to zero."""
     kind = Vector(array.dtype)
-    add_lanes = _horizontal(lambda builder, a, b: builder.fadd(a, b), kind)[1]
+    add_lanes = _horizontal(_emit_sum, kind)[1]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = _pointer(context, builder, signature, values, kind.lanes // REGISTERS)

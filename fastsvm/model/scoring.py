@@ -8,10 +8,10 @@ from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import call_kernel, spans
 from fastsvm.kernels.layout import Panels
 from fastsvm.kernels.space import Space
-from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.kernels.vectors import padded
 from fastsvm.matrices import Array, Matrix, compact, csr, dense
 from fastsvm.model.machines import Machines
-from fastsvm.model.votes import add_pair_sums
+from fastsvm.model.votes import PairSums
 from fastsvm.threads import Threads
 
 SCREENING_FROM = 300e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
@@ -21,7 +21,11 @@ class Scorer:
     """For a precomputed or callable kernel. The subclasses compute the values themselves."""
 
     def __init__(self, machines: Machines, kernel: Kernel) -> None:
-        self.machines, self.kernel, self.starts = machines, kernel, machines.starts
+        self.machines, self.kernel = machines, kernel
+
+    @cached_property
+    def pair_sums(self) -> PairSums:
+        return PairSums(self.machines)
 
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
         """Float64, one column per machine."""
@@ -32,7 +36,9 @@ class Scorer:
                 values = dense(matrix[rows]).take(machines.support, axis=1)
             else:
                 values = call_kernel(self.kernel, matrix[rows], machines.vectors)
-            add_pair_sums(np.require(values, np.float64, ["C", "W"]), machines.coefficients, self.starts, scores[rows])
+            buffer = self.pair_sums.buffer(*values.shape)
+            buffer[:-1, : values.shape[1]] = values
+            self.pair_sums.add(buffer, scores[rows])
         return scores
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
@@ -86,11 +92,11 @@ class TileScorer(Scorer):
 
         def run(start: int, stop: int) -> None:
             height, alone = min(stop - start, 96 if self.panels.depth > 192 else 16), Threads()
-            values, slots = aligned(height * width, np.float64).reshape(height, width), np.arange(height)
+            values, slots = self.pair_sums.buffer(height, width), np.arange(height)
             for first in range(start, stop, max(1, height)):
                 part = slice(first, min(first + height, stop))
                 self.space.fill(rows, index[part], self.panels, values, slots, alone)
-                add_pair_sums(values, machines.coefficients, self.starts, scores[part])
+                self.pair_sums.add(values, scores[part])
 
         threads.split(run, index.size, 2 * self.row_cost + 0.1 * machines.coefficients.size)
         return scores

@@ -2,26 +2,57 @@
 
 import numpy as np
 
-from fastsvm.jit import jit, jit_sums
+from fastsvm.jit import jit
+from fastsvm.kernels.vectors import aligned, fma, lanes, load, padded, splat, total
 from fastsvm.matrices import Array
+from fastsvm.model.machines import Machines
 
 LEAST_PROBABILITY = 1e-7  # of a pair, which keeps the coupling's system regular
 
 
-@jit_sums
-def add_pair_sums(values: Array, coefficients: Array, starts: Array, scores: Array) -> None:
-    """Add to each row's pair scores its kernel values times the coefficients. Each value serves every pair."""
-    classes = starts.size - 1
+class PairSums:
+    """Turns kernel values into pair scores. Each value serves every pair that its vector takes part in."""
+
+    def __init__(self, machines: Machines) -> None:
+        self.starts = machines.starts
+        # Each class's coefficients are padded with zeros to whole vectors, and their lines to a multiple of four.
+        self.places = np.cumsum([0, *(padded(count, np.float64) for count in machines.counts.tolist())])
+        lines = len(machines.coefficients)
+        shape = -(-lines // 4) * 4, int(self.places[-1])
+        self.coefficients = aligned(shape[0] * shape[1], np.float64).reshape(shape)
+        self.coefficients.fill(0)
+        shifts = np.repeat((self.places - self.starts)[:-1], machines.counts)
+        self.coefficients[:lines, np.arange(shifts.size) + shifts] = machines.coefficients
+
+    def buffer(self, rows: int, width: int) -> Array:
+        """For rows of kernel values. The padding reads on into the next row, so a spare one ends it."""
+        return np.zeros((rows + 1, max(width, padded(1, np.float64))))
+
+    def add(self, values: Array, scores: Array) -> None:
+        _add_pair_sums(values, self.coefficients, self.starts, self.places, scores)
+
+
+@jit
+def _add_pair_sums(values: Array, coefficients: Array, starts: Array, places: Array, scores: Array) -> None:
+    """Four lines of coefficients at a time share each load of the values."""
+    classes, step = starts.size - 1, coefficients.shape[1]
     for own in range(classes):
-        first, last = starts[own], starts[own + 1]
-        for line in range(coefficients.shape[0]):
-            i, j = (line, own) if line < own else (own, line + 1)
-            pair, weights = i * (2 * classes - i - 1) // 2 + j - i - 1, coefficients[line, first:last]
+        for first in range(0, coefficients.shape[0], 4):
             for row in range(scores.shape[0]):
-                total, kernel = 0.0, values[row, first:last]
-                for at in range(weights.size):
-                    total += weights[at] * kernel[at]
-                scores[row, pair] += total
+                a = b = c = d = splat(values, 0.0)
+                for at in range(0, places[own + 1] - places[own], lanes(values)):
+                    kernel, weights = (
+                        load(values, row * values.shape[1] + starts[own] + at),
+                        first * step + places[own] + at,
+                    )
+                    a = fma(load(coefficients, weights), kernel, a)
+                    b = fma(load(coefficients, weights + step), kernel, b)
+                    c = fma(load(coefficients, weights + 2 * step), kernel, c)
+                    d = fma(load(coefficients, weights + 3 * step), kernel, d)
+                sums = total(a), total(b), total(c), total(d)
+                for line in range(first, min(first + 4, max(1, classes - 1))):
+                    i, j = (line, own) if line < own else (own, line + 1)
+                    scores[row, i * (2 * classes - i - 1) // 2 + j - i - 1] += sums[line - first]
 
 
 def class_scores(scores: Array, classes: int, break_ties: bool) -> Array:
@@ -36,12 +67,15 @@ def _count(scores: Array, votes: Array, sums: Array) -> None:
     for row in range(scores.shape[0]):
         pair = 0
         for i in range(votes.shape[1]):
+            own_votes, own_sum = votes[row, i], sums[row, i]
             for j in range(i + 1, votes.shape[1]):
                 score = scores[row, pair]
-                votes[row, j if score >= 0 else i] += 1
-                sums[row, i] -= score
+                votes[row, j] += score >= 0
+                own_votes += score < 0
+                own_sum -= score
                 sums[row, j] += score
                 pair += 1
+            votes[row, i], sums[row, i] = own_votes, own_sum
 
 
 def sigmoid(x: Array) -> Array:
