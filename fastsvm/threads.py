@@ -62,14 +62,19 @@ class Threads:
         if self._parent is not None:
             self._parent.check()
 
-    def split(self, work: Callable[[int, int], object], size: int, nanoseconds_each: float, unit: int = 32) -> None:
-        """Call work(start, stop) on ranges that cover `size` items, in multiples of `unit`."""
+    def split(
+        self, work: Callable[[int, int], object], size: int, nanoseconds_each: float, unit: int = 4, efficient: int = 32
+    ) -> None:
+        """Call work(start, stop) on even ranges that cover `size` items, in multiples of `unit`.
+
+        A range is shorter than `efficient` only to give every thread one.
+        """
         total = size * nanoseconds_each
         if total < 2 * SHORTEST_TASK:
             work(0, size)
             return
-        tasks = max(total / LONGEST_TASK, min(total / SHORTEST_TASK, 4 * self.count - 3))
-        step = unit * math.ceil(size / unit / (self.count * math.ceil(tasks / self.count)))
+        tasks = min(size / efficient, max(total / LONGEST_TASK, min(total / SHORTEST_TASK, 4 * self.count - 3)))
+        step = unit * math.ceil(size / unit / (self.count * max(1, round(tasks / self.count))))
         self.map(lambda start, _: work(start, min(start + step, size)), range(0, size, step))
 
     def map(

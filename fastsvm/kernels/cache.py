@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from fastsvm.jit import inner, jit
-from fastsvm.kernels.gram import Gram, RowWriter
+from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
 from fastsvm.kernels.space import ROUNDOFF
 from fastsvm.kernels.vectors import aligned, padded
 from fastsvm.matrices import Array
@@ -47,7 +47,7 @@ class CachedGram(Gram):
     def block(self, index: Array, dtype: type, threads: Threads) -> Array:
         if dtype is not self.dtype:  # the cache follows the precision that the solver works in
             self._allocate(dtype, threads)
-        return self.gram.block(index, dtype, threads)
+        return super().block(index, dtype, threads)
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         count = self.members.size
@@ -82,7 +82,16 @@ class CachedGram(Gram):
         self.slot_of[missing], self.owner[oldest], self.last_use[oldest] = oldest, missing, self.clock
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
-        return self.gram.row_writer(columns, dtype, threads)
+        def write(rows: Array, block: Array, slots: Array, threads: Threads) -> None:
+            held = self.slot_of[self.places[rows]]
+            # Picking from a cached row reads nearly all of it.
+            is_read = (held >= 0) & (columns.size * self.cost > self.members.size * READ_COST)
+            if is_read.any():
+                copy_entries(self.rows, held[is_read], self.places[columns], block, slots[is_read], threads)
+            if not is_read.all():
+                self.gram.row_writer(columns, dtype, threads)(rows[~is_read], block, slots[~is_read], threads)
+
+        return write
 
     def float32_error(self) -> float:
         return self.gram.float32_error()

@@ -7,7 +7,7 @@ import numpy as np
 from fastsvm.errors import DataError
 from fastsvm.jit import jit
 from fastsvm.kernels.function import Kernel
-from fastsvm.kernels.gram import Gram, RowWriter
+from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
 from fastsvm.kernels.space import ROUNDOFF
 from fastsvm.matrices import Array, Matrix, dense, is_sparse, read_only
 from fastsvm.threads import Threads
@@ -63,12 +63,7 @@ class PrecomputedGram(GivenGram):
         return sums
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
-        def write(rows: Array, block: Array, slots: Array, threads: Threads) -> None:
-            threads.split(
-                lambda a, b: _copy_entries(self.matrix, rows[a:b], columns, block, slots[a:b]), rows.size, columns.size
-            )
-
-        return write
+        return lambda rows, *rest: copy_entries(self.matrix, rows, columns, *rest)
 
 
 @jit
@@ -79,14 +74,6 @@ def _add_entries(matrix: Array, rows: Array, columns: Array, weights: Array, sum
             term = weight * row[np.uint64(columns[at])]
             sums[at, 0] += term
             sums[at, 1] += abs(term)
-
-
-@jit
-def _copy_entries(matrix: Array, rows: Array, columns: Array, block: Array, slots: Array) -> None:
-    for place in range(rows.size):
-        row, out = matrix[rows[place]], block[slots[place]]
-        for at in range(out.size):
-            out[at] = row[np.uint64(columns[at])] if at < columns.size else 0.0
 
 
 class CallableGram(GivenGram):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastsvm.jit import jit
 from fastsvm.kernels.function import POWER, Kernel
 from fastsvm.kernels.space import ROUNDOFF, Space
 from fastsvm.kernels.vectors import aligned, padded
@@ -77,3 +78,16 @@ class TileGram(Gram):
 
     def rounding(self, targets: Array, magnitudes: Array, mass: float) -> Array:
         return self.space.rounding(self.space.rows.norms[targets], magnitudes, mass)
+
+
+def copy_entries(matrix: Array, rows: Array, columns: Array, block: Array, slots: Array, threads: Threads) -> None:
+    """block[slots] = matrix[rows][:, columns], for values that are already stored."""
+    threads.split(lambda a, b: _copy_entries(matrix, rows[a:b], columns, block, slots[a:b]), rows.size, columns.size)
+
+
+@jit
+def _copy_entries(matrix: Array, rows: Array, columns: Array, block: Array, slots: Array) -> None:
+    for place in range(rows.size):
+        row, out = matrix[rows[place]], block[slots[place]]
+        for at in range(out.size):
+            out[at] = row[np.uint64(columns[at])] if at < columns.size else 0.0

@@ -17,7 +17,7 @@ Panels: TypeAlias = DensePanels | SparsePanels
 
 # Nanoseconds on one core in float32: for a kernel value, and for each dense, head and tail term in it.
 VALUE_COST, DENSE_COST, HEAD_COST, TAIL_COST = 0.1, 0.0075, 0.014, 0.6
-HEAD_SHARE = 0.04  # a column filled in more of the rows than this is cheaper in the head
+HEAD_SHARE = 0.08  # a column filled in more of the rows than this is cheaper in the head
 SAMPLE = 128  # rows that the centre and the share of zeros are estimated from
 SMALL = 1000  # up to this many rows, converting to the sparse form takes longer than it saves
 
@@ -99,7 +99,7 @@ class SparseLayout:
         head.fill(0)
         has_tail = self.merging or self.width - 1 > self.depth
         entries = 1 + int((rows.starts[index + 1] - rows.starts[index]).sum()) if has_tail else 0
-        starts = np.zeros((size if self.merging else self.width - self.depth) + 2, np.int64)
+        starts = np.zeros((size if self.merging else self.width - self.depth) + 2, np.uint32)
         tail: tuple[Array, Array, Array] = starts, np.empty(entries, np.uint32), np.empty(entries, dtype)
         panels = SparsePanels(head, np.zeros(size, dtype), self.depth, *tail)
         sparse.pack(rows, index, panels, self.merging)

@@ -103,7 +103,7 @@ class Space:
     ) -> None:
         dtype, size, depth = panels.values.dtype.type, panels.norms.size, panels.depth
         # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
-        chunk = min(32 if depth <= 192 else 96, -(-index.size // 16) * 16) or 16
+        chunk = min(32 if depth <= 192 else 128, -(-index.size // 16) * 16) or 16
         is_sparse = isinstance(panels, SparsePanels)
         tail = size if isinstance(panels, SparsePanels) and panels.tail_keys.size else 0
         scratch = chunk * (3 * padded(1, dtype) + 1 + depth + tail)
@@ -114,4 +114,4 @@ class Space:
             work = aligned(scratch, dtype)
             sweep(rows, index[part], panels, self.formula, chunk, work, places, weights, sums[part], block, slots[part])
 
-        threads.split(run, index.size, size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3, chunk)
+        threads.split(run, index.size, size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3, 4, chunk)

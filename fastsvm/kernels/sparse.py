@@ -118,7 +118,7 @@ def _merge(rows: SparseRows, row: int, panels: SparsePanels, metric: int, out: A
     starts, columns, values, _ = rows
     _, norms, _, other_starts, other_columns, other_values = panels
     for lane in range(norms.size):
-        a, a_end, b, b_end = starts[row], starts[row + 1], other_starts[lane], other_starts[lane + 1]
+        a, a_end, b, b_end = starts[row], starts[row + 1], np.int64(other_starts[lane]), other_starts[lane + 1]
         total = 0.0
         while a < a_end or b < b_end:
             take_a = b == b_end or (a < a_end and columns[a] <= other_columns[b])

@@ -24,12 +24,12 @@ class Progress:
 
     def __str__(self) -> str:
         pairs = f"{self.machines_done:,} of {self.machines:,} machines done, " if self.machines > 1 else ""
-        left = "" if self.seconds_left is None else f", about {_clock(self.seconds_left)} left"
+        left = "" if self.seconds_left is None else f", about {clock(self.seconds_left)} left"
         state = f"violation {self.violation:.3g}, {self.support_vectors:,} support vectors"
-        return f"{pairs}{state}, {_clock(self.seconds)} elapsed{left}"
+        return f"{pairs}{state}, {clock(self.seconds)} elapsed{left}"
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastsvm.errors import ClusterError
-from fastsvm.learn.progress import INTERVAL, _clock
+from fastsvm.learn.progress import INTERVAL, clock
 from fastsvm.learn.trials import Outcome, Study, Task, outcomes
 from fastsvm.threads import Threads
 
@@ -96,8 +96,8 @@ class SearchProgress:
 
     def __str__(self) -> str:
         best = "" if self.best is None else f", best score {self.best:.5g}"
-        left = f", about {_clock(self.seconds * (1 / self.share_done - 1))} left" if self.share_done > 0.01 else ""
-        return f"{self.trials:,} trials done{best}, {_clock(self.seconds)} elapsed{left}"
+        left = f", about {clock(self.seconds * (1 / self.share_done - 1))} left" if self.share_done > 0.01 else ""
+        return f"{self.trials:,} trials done{best}, {clock(self.seconds)} elapsed{left}"
 
 
 class Meter:

@@ -47,26 +47,26 @@ class _Run:
         self.backend, self.hulls, self.stopping, self.threads = backend, hulls, stopping, threads
         self.limit = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
         self.steps = 0
+        self.noise = 0.0  # what float64 rounding could add to the violation, at the last proof
         self.working_set = WorkingSet(backend, stopping.one_of_many)
         self.patience = 100 + backend.size // 10  # rounds in a stage
         self.restored_early = False
 
     def run(self) -> Solution:
         backend = self.backend
-        noise = backend.float32_noise if backend.size > FLOAT32_FROM else math.inf
-        narrow = noise < FLOAT32_NOISE
+        term_error = backend.float32_noise if backend.size > FLOAT32_FROM else math.inf
+        narrow = term_error < FLOAT32_NOISE
         backend.start(np.float32 if narrow else np.float64)
         # Float32 errors are off by about a hundred terms' noise; solving further before a proof is wasted.
-        depth = 100 * noise if narrow else STAGE_GOAL * backend.tally().violation if self.hulls else 0.0
+        depth = 100 * term_error if narrow else STAGE_GOAL * backend.tally().violation if self.hulls else 0.0
         best, objective = math.inf, math.inf
         while True:
             ended = self._stage(depth, narrow)
             tally = prove(backend) if self.stopping.proof or ended else backend.tally()
             if self.hulls and abs(tally.total(QUADRATIC)) <= self.hulls.floor:
                 return self._finish(tally, "no_margin")
-            if (tally.noisy_violation if self.stopping.proof else tally.violation) <= self.stopping.tol * self._margin(
-                tally
-            ):
+            self.noise = tally.noisy_violation - tally.violation if self.stopping.proof else 0.0
+            if tally.violation + self.noise <= self.stopping.tol * self._margin(tally):
                 return self._finish(tally, "converged")
             if ended == "time_limit" or ended == "max_iter":
                 return self._finish(tally, ended)
@@ -88,7 +88,8 @@ class _Run:
             variables, table = self.working_set.offer()
             tally = Tally.of(table)
             violation, margin = tally.violation, self._level_margin(tally)
-            goal = max(AIM * self.stopping.tol * margin, depth)
+            allowed = self.stopping.tol * margin
+            goal = max(AIM * max(allowed - self.noise, allowed / 10), depth)
             if self._restore(violation, goal):
                 continue
             if violation <= goal:

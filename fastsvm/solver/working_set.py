@@ -42,7 +42,8 @@ class WorkingSet:
         self.ranking = Ranking(*solved.levels, self.cap * violation, self.ranking.seed + 1)
         self._resize(int(np.count_nonzero(is_free)), changed)
         newest_first = np.concatenate([variables[is_free & ~is_old], variables[is_free & is_old]])
-        self.kept = newest_first[: self.size // 2]
+        # Keep half a block, or a little less while the worst violators are all worth their place.
+        self.kept = newest_first[: self.size * (4 if self.cap == 1 else 5) // 10]
 
     def _resize(self, free: int, changed: int) -> None:
         """Free variables must move together, so many of them call for a large block."""
