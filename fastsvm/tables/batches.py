@@ -22,7 +22,7 @@ from fastsvm.tables.names import Names
 from fastsvm.tables.notation import MISSING_NUMBER, Notation
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.readers import frame_table, read_table, refuse_table_options
-from fastsvm.tables.source import Text, open_source
+from fastsvm.tables.source import Source, Text, open_source
 from fastsvm.tables.table import Chunk, Table
 
 __all__ = ["Batch", "encode_table", "read_batches", "target_codes", "target_values"]
@@ -53,9 +53,14 @@ def read_batches(
             refuse_table_options(source.name, [*(name for name in keep if name != "label"), *options.missing])
             yield from _libsvm_batches(source.content, encoding, counts, bool(keep), with_target, most_rows)
         else:
-            options = replace(options, missing=(*encoding.missing, *options.missing))
-            table = read_table(source, options, _hints(encoding), streaming=True)
-            yield from _table_batches(table, encoding, counts, keep, with_target, most_rows)
+            table = open_table(source, options, encoding)
+            yield from table_batches(table, encoding, counts, keep, with_target, most_rows)
+
+
+def open_table(source: Source, options: ReadOptions, encoding: Encoding) -> Table:
+    """To be streamed, with the missing cells that training was told of."""
+    options = replace(options, missing=(*encoding.missing, *options.missing))
+    return read_table(source, options, _hints(encoding), streaming=True)
 
 
 def encode_table(table: Any, encoding: Encoding, counts: Counts | None = None) -> Matrix:
@@ -81,7 +86,7 @@ def _spans(rows: int, encoding: Encoding, most_rows: int) -> list[slice]:
     return [slice(start, min(start + step, rows)) for start in range(0, max(1, rows), step)]
 
 
-def _table_batches(
+def table_batches(
     table: Table, encoding: Encoding, counts: Counts, keep: Sequence[str], with_target: bool, most_rows: int
 ) -> Iterator[Batch]:
     match = match_columns(table, encoding, with_target)

@@ -1,5 +1,6 @@
 """Scaling of the columns of a matrix: learnt from the training rows, applied to any rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,24 @@ from fastsvm.matrices import Array, Matrix, csr
 
 WIDE = 1_000  # columns, past which sparse data is taken for text
 _BLOCK_CELLS = 1 << 16  # temporaries stay in the cache, and no second matrix is made
+
+
+class HeldElsewhere(ABC):
+    """A matrix whose rows other processes hold, so that they must measure and scale it."""
+
+    sparse: bool
+
+    @abstractmethod
+    def columns(self, weights: Array) -> Any:
+        """As DenseColumns."""
+
+    @abstractmethod
+    def scaled(self, scaling: "Scaling") -> Any:
+        """This matrix, scaled in place."""
+
+    @abstractmethod
+    def sample(self) -> Matrix:
+        """Some evenly spaced rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +60,16 @@ class Scaling:
             mean, deviation, two_valued = _moments(columns, low, high, offset, spread)
             offset = np.where(constant | two_valued, low, offset + mean * spread)
             factor = factor / np.where(constant, 1.0, np.where(two_valued, 2.0, np.maximum(deviation, 1e-15)))
-        if isinstance(columns, _DenseColumns):
-            return cls(offset, factor)
+        if not isinstance(columns, _SparseColumns):
+            return cls(np.zeros(offset.size) if isinstance(matrix, HeldElsewhere) and matrix.sparse else offset, factor)
         scaling = cls(np.zeros(matrix.shape[1]), np.ones(matrix.shape[1]))
         scaling.factor[columns.used] = factor
         return scaling
 
     def apply(self, matrix: Matrix, in_place: bool = False) -> Matrix:
         """The scaled matrix. Columns of a sparse matrix past those of training pass through unchanged."""
+        if isinstance(matrix, HeldElsewhere):
+            return matrix.scaled(self)
         width = len(self.factor)
         if isinstance(matrix, np.ndarray):
             scaled = matrix if in_place else np.empty(matrix.shape)
@@ -68,6 +89,8 @@ class Scaling:
 
 def default_method(matrix: Matrix) -> str:
     """None for wide sparse data, where z-scores would blow up the rarest words; otherwise standard."""
+    if isinstance(matrix, HeldElsewhere):
+        return default_method(matrix.sample()) if matrix.sparse else "standard"
     rows, width = matrix.shape
     if isinstance(matrix, np.ndarray) or width <= WIDE:
         return "standard"
@@ -85,8 +108,10 @@ def column_moments(matrix: Matrix, weights: Array) -> tuple[Array, Array]:
     return origin + mean, columns.mean(lambda x, at: np.square(x - origin[at] - mean[at]))
 
 
-def _columns(matrix: Matrix, weights: Array) -> "_DenseColumns | _SparseColumns":
-    return (_DenseColumns if isinstance(matrix, np.ndarray) else _SparseColumns)(matrix, weights / weights.max())
+def _columns(matrix: Matrix, weights: Array) -> "DenseColumns | _SparseColumns":
+    if isinstance(matrix, HeldElsewhere):
+        return matrix.columns(weights / weights.max())
+    return (DenseColumns if isinstance(matrix, np.ndarray) else _SparseColumns)(matrix, weights / weights.max())
 
 
 def _moments(columns: Any, low: Array, high: Array, middle: Array, half: Array) -> tuple[Array, Array, Array]:
@@ -102,7 +127,7 @@ def _row_blocks(matrix: Array) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(matrix), step))
 
 
-class _DenseColumns:
+class DenseColumns:
     """Statistics by column over the rows of positive weight. `mean` averages function(values, their columns)."""
 
     def __init__(self, matrix: Array, weights: Array) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -54,7 +55,8 @@ class TrainingTable:
             cells.refuse(codes == 0, "is no group. Give every row one, or drop --group.")
         return codes.astype(np.int64)
 
-    def features(self) -> dict[str, Values]:
+    def features(self, keep: Callable[[str, Values], Values] = lambda name, values: values) -> dict[str, Values]:
+        """`keep` sees each column once, and may cut it down to its first row, which is all that `template` needs."""
         _check_width(len(self._at.features))
         features: dict[str, Values] = {}
         left_out = defaultdict(list)
@@ -71,7 +73,7 @@ class TrainingTable:
             if isinstance(values, str):
                 left_out[values].append(name)
             else:
-                features[name] = values
+                features[name] = keep(name, values)
                 self.notes += lookalike_notes(name, values.keys) if isinstance(values, Coded) else []
         reasons = [f"Left out {listed(names, 8)}: {reason}." for reason, names in left_out.items()]
         if not features:
