@@ -16,9 +16,12 @@ WORTH_CACHING = 1.5  # below this cost of a value, shrinking and recomputing win
 REUSES = 4  # how often a new row can be expected to serve
 
 
-def with_cache(gram: Gram, members: Array, megabytes: float) -> Gram:
-    """`gram` for a problem over the rows `members`, behind a cache where that pays."""
-    return CachedGram(gram, np.unique(members), megabytes) if gram.cost > WORTH_CACHING else gram
+def with_cache(gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> Gram:
+    """`gram` for a problem over the rows `members`, behind a cache where that pays.
+
+    Where the sources of its sums are not members, they are numbered below `sources`.
+    """
+    return CachedGram(gram, np.unique(members), megabytes, sources) if gram.cost > WORTH_CACHING else gram
 
 
 def _half_the_memory() -> float:
@@ -28,34 +31,35 @@ def _half_the_memory() -> float:
 class CachedGram(Gram):
     """Keeps K[row, members] for the rows used last. Memory is touched, and so taken, only as rows arrive."""
 
-    def __init__(self, gram: Gram, members: Array, megabytes: float) -> None:
+    def __init__(self, gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> None:
         self.gram, self.members, self.budget = gram, members, min(megabytes * 2**20, _half_the_memory())
         self.cost, self.largest_value, self.rank = gram.cost, gram.largest_value, gram.rank
         self.places = np.empty(members[-1] + 1, np.int64)
         self.places[members] = np.arange(members.size)
+        self.sources, self.most_rows = sources or self.places.size, sources or members.size
         self.dtype: type | None = None
 
-    def _allocate(self, dtype: type, threads: Threads) -> None:
+    def work_in(self, dtype: type, threads: Threads) -> None:
+        """Start afresh, with rows of this precision."""
         width = padded(self.members.size, dtype)
-        capacity = min(self.members.size, int(self.budget / width / np.dtype(dtype).itemsize))
+        capacity = min(self.most_rows, int(self.budget / width / np.dtype(dtype).itemsize))
         self.dtype, self.rows = dtype, aligned(capacity * width, dtype).reshape(capacity, width)
         self.write = self.gram.row_writer(self.members, dtype, threads)
-        self.slot_of = np.full(self.members.size + 1, -1)  # the spare place is the owner of every empty slot
-        self.owner, self.last_use = np.full(capacity, self.members.size), np.zeros(capacity, np.int64)
+        self.slot_of = np.full(self.sources + 1, -1)  # the spare place is the owner of every empty slot
+        self.owner, self.last_use = np.full(capacity, self.sources), np.zeros(capacity, np.int64)
         self.clock = 0
 
     def block(self, index: Array, dtype: type, threads: Threads) -> Array:
         if dtype is not self.dtype:  # the cache follows the precision that the solver works in
-            self._allocate(dtype, threads)
+            self.work_in(dtype, threads)
         return self.gram.block(index, dtype, threads)
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         count = self.members.size
         if dtype is not self.dtype or targets.size * self.cost < count * READ_COST:
             return self.gram.sums(targets, sources, weights, dtype, threads)
-        places = self.places[sources]
-        self._admit(places, admit_new=targets.size * REUSES > count, threads=threads)
-        slots = self.slot_of[places]
+        self._admit(sources, admit_new=targets.size * REUSES > count, threads=threads)
+        slots = self.slot_of[sources]
         held = slots >= 0
         totals, slots, held_weights = np.zeros((2, count)), slots[held], weights[held]
         threads.split(
@@ -66,19 +70,19 @@ class CachedGram(Gram):
             sums += self.gram.sums(targets, sources[~held], weights[~held], dtype, threads)
         return np.ascontiguousarray(sums)
 
-    def _admit(self, places: Array, admit_new: bool, threads: Threads) -> None:
+    def _admit(self, sources: Array, admit_new: bool, threads: Threads) -> None:
         """Mark these rows as used, and compute those that are missing into the slots unused for longest."""
         self.clock += 1
-        slots = self.slot_of[places]
+        slots = self.slot_of[sources]
         self.last_use[slots[slots >= 0]] = self.clock
-        missing = np.unique(places[slots < 0])
+        missing = np.unique(sources[slots < 0])
         if not admit_new or not missing.size:
             return
         oldest = np.argsort(self.last_use, kind="stable")[: missing.size]
         oldest = oldest[self.last_use[oldest] < self.clock]
         missing = missing[: oldest.size]
         self.slot_of[self.owner[oldest]] = -1
-        self.write(self.members[missing], self.rows, oldest, threads)
+        self.write(missing, self.rows, oldest, threads)
         self.slot_of[missing], self.owner[oldest], self.last_use[oldest] = oldest, missing, self.clock
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:

@@ -85,6 +85,14 @@ class SparseLayout:
     def _look_up(self, columns: Array) -> Array:
         return columns if self.vocabulary is None else positions_in(self.vocabulary, columns)
 
+    def uncovered(self, matrix: Matrix) -> Array:
+        """The rows that this layout would have had to see, before any row of `matrix` can be packed or bounded."""
+        starts, columns, _ = self._entries(matrix)
+        unknown = np.flatnonzero(self.numbers.take(self._look_up(columns)) == self.width - 1)
+        firsts = unknown[np.unique(columns[unknown], return_index=True)[1]]
+        rows, lengths = np.searchsorted(starts, firsts, side="right") - 1, np.diff(starts)
+        return np.append(rows, lengths.argmax()) if lengths.max() > self.terms else rows
+
     def rows(self, matrix: Matrix, threads: Threads) -> SparseRows:
         starts, columns, values = self._entries(matrix)
         values = np.require(values, np.float64, ["C", "W"])
