@@ -75,10 +75,13 @@ class MachineFit:
 
         return calibrate(examples, score, settings.seed)
 
+    def _backend(self, problem: Problem) -> Backend:
+        return LocalBackend(self.gram, problem, self.threads)
+
     def _polish(self, problem: Problem, solution: Solution) -> Solution:
         if solution.violation <= POLISH_TOL or np.count_nonzero(solution.beta) > POLISH_SUPPORT:
             return solution
-        backend = LocalBackend(self.gram, replace(problem, start=solution.beta), self.threads)
+        backend = self._backend(replace(problem, start=solution.beta))
         stopping = Stopping(POLISH_TOL, POLISH_STEPS, observer=lambda *_: self.job.is_late)
         better = solve(backend, problem.hulls, stopping, self.threads)
         if better.status == "no_margin" or better.violation >= solution.violation:
@@ -89,7 +92,7 @@ class MachineFit:
         job, tracker, checkpoint = self.job, self.job.tracker, self.job.checkpoint
         if checkpoint:
             checkpoint.resume(name, problem)
-        backend = LocalBackend(self.gram, problem, self.threads)
+        backend = self._backend(problem)
         if checkpoint:
             checkpoint.follow(name, backend.solution)
         rounds = 0

@@ -18,6 +18,7 @@ from fastsvm.learn.machine import MachineFit, NoMargin
 from fastsvm.learn.preparation import Prepared, TrainingData, check_nu, prepare
 from fastsvm.learn.separability import refusal
 from fastsvm.learn.warm_start import WarmStart
+from fastsvm.matrices import Array, Matrix
 from fastsvm.model.fingerprint import fingerprint, row_keys
 from fastsvm.model.machines import class_pairs
 from fastsvm.model.model import Model
@@ -38,10 +39,10 @@ class Trainer:
 
     def __init__(self, data: Prepared, job: Job) -> None:
         self.data, self.job, self.kernel = data, job, Kernel.of(data.settings)
-        self.gram = self._gram()
+        self.gram = self._gram(data.matrix)
         self.duplicates, self.fingerprint = None, ""
         if not isinstance(self.gram, GivenGram):
-            keys = row_keys(data.matrix)
+            keys = self._row_keys()
             self.fingerprint = fingerprint(keys, data.target, data.weights)
             if not data.settings.hard_margin:
                 self.duplicates = Duplicates.find(data.matrix, keys, data.target, data.weights)
@@ -52,8 +53,11 @@ class Trainer:
             self.members = [rows[data.target[rows] == code] for code in range(data.classes.size)]
         self.pairs = class_pairs(len(self.members))
 
-    def _gram(self) -> Gram:
-        matrix, threads = self.data.matrix, self.job.threads
+    def _row_keys(self) -> Array:
+        return row_keys(self.data.matrix)
+
+    def _gram(self, matrix: Matrix) -> Gram:
+        threads = self.job.threads
         if self.kernel.name == "linear":  # where the betas sum to 0, moving the origin changes only the intercept
             return LinearGram(matrix, threads, centred=self.data.settings.task != "outliers")
         if self.kernel.name in ("precomputed", "callable"):
@@ -95,14 +99,17 @@ class Trainer:
         examples = self._examples(pair)
         if settings.epsilon:
             settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
-        gram = with_cache(self.gram, examples.rows, memory)
-        fitting = MachineFit(f"{pair[0]}-{pair[1]}", gram, settings, self.job, threads)
+        fitting = self._fitting(f"{pair[0]}-{pair[1]}", examples.rows, settings, memory, threads)
+        gram = fitting.gram
         try:
             machine = fitting.solve(examples, start.guess(pair, examples, settings, gram, threads) if start else None)
         except NoMargin as failure:
             features, radius = self.data.matrix if self.kernel.name == "linear" else None, self.gram.largest_value**0.5
             raise refusal(examples, failure.solution, radius, features, self.data.rows, self._labels(pair)) from None
         return machine, fitting.calibrate(examples, machine) if settings.probability else (0.0, 0.0)
+
+    def _fitting(self, name: str, rows: Array, settings: Settings, memory: float, threads: Threads) -> MachineFit:
+        return MachineFit(name, with_cache(self.gram, rows, memory), settings, self.job, threads)
 
     def _examples(self, pair: tuple[int, int]) -> Examples:
         if self.data.classes is None:
