@@ -16,6 +16,8 @@ _HOMES = {
     "SVRCV": "estimators.search",
     "Model": "model.model",
     "load": "model.archive",
+    "fit_parquet": "cluster.training",
+    "ClusterError": "errors",
     "DataError": "errors",
     "FastsvmError": "errors",
     "ModelError": "errors",

@@ -1,15 +1,19 @@
 """fastsvm predict"""
 
+from collections.abc import Generator
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from fastsvm.cli import options as shared
+from fastsvm.cli.cluster import cluster_client, scheduler_option
 from fastsvm.cli.terminal import announce_compilation, say
 from fastsvm.files import check_writable
 
 if TYPE_CHECKING:
     from fastsvm.model.model import Model
+    from fastsvm.tables.counts import Counts
 
 
 @click.command()
@@ -20,23 +24,36 @@ if TYPE_CHECKING:
 @click.option("--proba", is_flag=True, help="Add the probabilities, for a model trained with --probability.")
 @click.option("--keep", multiple=True, metavar="COL", help="Copy an input column to the output. Repeatable.")
 @shared.threads_option
+@scheduler_option
 @shared.reading_options
 def predict(model_file: str, data: str, output: str | None, **options: Any) -> None:
     """Write one prediction for each row of DATA, in order."""
     if output not in (None, "-"):
         check_writable(output or "", [model_file, data])
-    from fastsvm.model.predictions import prediction_columns
-    from fastsvm.tables.batches import read_batches
     from fastsvm.tables.counts import Counts
     from fastsvm.tables.output import write_predictions
 
-    model, counts, reading = open_model(model_file), Counts(), shared.read_options(options)
-    batches = read_batches(data, reading, model.encoding, counts, options["keep"], most_rows=model.batch_rows)
-    with write_predictions(output) as writer:
-        for batch in batches:
-            writer.write(prediction_columns(model, batch, options["scores"], options["proba"], options["threads"]))
+    model, counts = open_model(model_file), Counts()
+    with write_predictions(output) as writer, closing(_parts(model, data, counts, options)) as parts:
+        for columns in parts:
+            writer.write(columns)
     for note in counts.notes():
         say(note)
+
+
+def _parts(model: "Model", data: str, counts: "Counts", options: dict[str, Any]) -> Generator[dict[str, Any]]:
+    from fastsvm.model.predictions import prediction_columns
+    from fastsvm.tables.batches import read_batches
+
+    reading, keep, extras = shared.read_options(options), options["keep"], (options["scores"], options["proba"])
+    with cluster_client(options) as client:
+        if client is None:
+            for batch in read_batches(data, reading, model.encoding, counts, keep, most_rows=model.batch_rows):
+                yield prediction_columns(model, batch, *extras, options["threads"])
+        else:
+            from fastsvm.cluster.prediction import Query, predict_parts
+
+            yield from predict_parts(client, Query(model, keep, *extras), data, reading, counts)
 
 
 def open_model(path: str) -> "Model":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fastsvm.cli import options as shared
+from fastsvm.cli.cluster import cluster_client, scheduler_option
 from fastsvm.cli.summary import describe
 from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
 from fastsvm.errors import NotSeparableError, SettingsError
@@ -15,6 +16,7 @@ from fastsvm.files import check_writable
 
 if TYPE_CHECKING:
     from fastsvm.learn.checkpoint import Checkpoint
+    from fastsvm.learn.job import Job
     from fastsvm.model.model import Model
 
 
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 @click.option("--warm-start", metavar="MODEL", help="Start from an earlier model of these rows, or of the first ones.")
 @click.option("--checkpoint", metavar="FILE", help="Save progress here; the same command resumes from it.")
 @click.option("--checkpoint-every", type=click.FloatRange(0), default=30, metavar="S", help="Default: 30 seconds.")
+@scheduler_option
 @shared.running_options
 @shared.reading_options
 def train(data: str, output: str, **options: Any) -> None:
@@ -39,27 +42,48 @@ def train(data: str, output: str, **options: Any) -> None:
     _check_outputs(data, output, options)
     from fastsvm.learn.checkpoint import Checkpoint
     from fastsvm.learn.job import Job
-    from fastsvm.learn.preparation import TrainingData
-    from fastsvm.learn.trainer import fit
     from fastsvm.model.archive import load
-    from fastsvm.tables.counts import Counts
-    from fastsvm.tables.dataset import read_dataset
 
     announce_compilation()
     checkpoint = options["checkpoint"] and Checkpoint(options["checkpoint"], options["checkpoint_every"])
     warm = options["warm_start"] and load(options["warm_start"])
-    with progress_display(options["quiet"]) as listener, _keeping(checkpoint), _evidence(options["as_json"]):
+    with (
+        cluster_client(options) as client,
+        progress_display(options["quiet"]) as listener,
+        _keeping(checkpoint),
+        _evidence(options["as_json"]),
+    ):
         job = Job(options["threads"], options["memory"], options["time_limit"], listener, checkpoint)
-        dataset, counts = read_dataset(data, shared.read_options(options), shared.roles(options)), Counts()
-        settings, examples = shared.settings(options, dataset), TrainingData.of(dataset, counts=counts)
-        notes = [*dataset.notes, *counts.notes()]
-        del dataset  # the matrix is all that a long fit needs
-        model = fit(examples, settings, job, warm)
+        model, notes = _fit(client, data, options, job, warm)
     model.save(output)
     if checkpoint:
         notes += [f"Resumed from {checkpoint.path}."] * checkpoint.resumed
         (checkpoint.remove if model.report.status == "converged" else checkpoint.save)()
     finish(model, output, notes, options["as_json"])
+
+
+def _fit(client: Any, data: str, options: dict[str, Any], job: "Job", warm: Any) -> tuple["Model", list[str]]:
+    from fastsvm.learn.preparation import TrainingData
+    from fastsvm.learn.trainer import fit
+    from fastsvm.tables.counts import Counts
+    from fastsvm.tables.dataset import read_dataset
+
+    if client is not None:
+        from fastsvm.cluster import training
+        from fastsvm.cluster.dataset import survey
+
+    read, counts = read_dataset if client is None else survey, Counts()
+    dataset = read(data, shared.read_options(options), shared.roles(options))
+    settings, examples, notes = (
+        shared.settings(options, dataset),
+        TrainingData.of(dataset, counts=counts),
+        dataset.notes,
+    )
+    del dataset  # the matrix is all that a long fit needs
+    model = (
+        fit(examples, settings, job, warm) if client is None else training.fit(client, examples, settings, job, warm)
+    )
+    return model, [*notes, *counts.notes()]
 
 
 def finish(model: "Model", output: str, notes: list[str], as_json: bool, results: dict[str, Any] | None = None) -> None:

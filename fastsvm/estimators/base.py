@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -37,6 +38,7 @@ class BaseSVM(BaseEstimator):
     n_jobs: int | None
     time_limit: float | None
     warm_start: bool
+    client: Any
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep a constructor's locals() unchanged, as scikit-learn requires."""
@@ -47,8 +49,16 @@ class BaseSVM(BaseEstimator):
         job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
         settings = Settings(self._task, **self._settings())
         data = self._training_data(X, y, sample_weight)
-        self._adopt(fit(data, settings, job, getattr(self, "model_", None) if self.warm_start else None), data)
+        self._adopt(self._fit(data, settings, job, getattr(self, "model_", None) if self.warm_start else None), data)
         return self
+
+    def _fit(self, data: TrainingData, settings: Settings, job: Job, warm: Model | None) -> Model:
+        if self.client is None:
+            return fit(data, settings, job, warm)
+        from fastsvm.cluster import connection, training
+
+        with connection.connect(self.client, self.n_jobs) as client:
+            return training.fit(client, data, settings, job, warm)
 
     def _settings(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in (*SHARED_SETTINGS, *self._own_settings)}
@@ -134,6 +144,17 @@ class BaseSVM(BaseEstimator):
 
     def _like_input(self, matrix: Matrix) -> Matrix:
         return csr_matrix(matrix) if self._model.encoding.sparse else matrix
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A connection cannot be stored, and a fitted model needs none. An address can."""
+        state = super().__getstate__()
+        return state if isinstance(self.client, str | None) else state | {"client": None}
+
+    def __sklearn_clone__(self) -> Self:
+        """Clones share the client, which cannot be copied."""
+        twin = BaseEstimator.__sklearn_clone__(copy(self))
+        twin.client = self.client
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)

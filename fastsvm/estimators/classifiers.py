@@ -80,7 +80,8 @@ class SVC(BaseSVC):
 
     C=float("inf") is the exact hard margin, and raises NotSeparableError where there is none. The kernel may also be
     "laplacian". `n_jobs` is the number of threads, by default all usable cores. `time_limit` is in seconds.
-    `warm_start` continues from the previous fit. `report_` holds the proof of optimality.
+    `warm_start` continues from the previous fit. `client` fits on a Dask cluster: a Client, a scheduler's address or
+    "local". `report_` holds the proof of optimality.
     """
 
     _own_settings = ("C",)
@@ -106,6 +107,7 @@ class SVC(BaseSVC):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        client: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -136,5 +138,6 @@ class NuSVC(BaseSVC):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        client: Any = None,
     ) -> None:
         self._store(locals())

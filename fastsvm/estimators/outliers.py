@@ -31,6 +31,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        client: Any = None,
     ) -> None:
         self._store(locals())
 

@@ -38,6 +38,7 @@ class SVR(BaseSVR):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        client: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -64,5 +65,6 @@ class NuSVR(BaseSVR):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        client: Any = None,
     ) -> None:
         self._store(locals())

@@ -1,0 +1,135 @@
+"""Reaching a Dask cluster, or starting one on loopback, and checking that its workers can run this package."""
+
+import logging
+import pkgutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeAlias
+
+from fastsvm import __version__
+from fastsvm.errors import ClusterError, SettingsError
+from fastsvm.tables.wording import quoted
+from fastsvm.threads import usable_cores
+
+Client: TypeAlias = Any  # distributed.Client
+
+CONNECT_WAIT = 4.0  # seconds for a scheduler to answer
+WORKER_WAIT = 30.0  # seconds for a first worker to join, or for one to replace the last that was lost
+LOCAL_WORKERS = 2
+
+
+@contextmanager
+def connect(cluster: "Client | str", threads: int | None = None) -> Iterator[Client]:
+    """A checked client for a Client, a scheduler's address, or "local", whose workers share `threads`.
+
+    What this opens, it closes. A Client that was given stays open.
+    """
+    distributed = _import_distributed()
+    with ExitStack() as stack:
+        if isinstance(cluster, str):
+            target = stack.enter_context(_local_cluster(usable_cores(threads))) if cluster == "local" else cluster
+            client = stack.enter_context(_open(target))
+        elif isinstance(cluster, distributed.Client):
+            client = cluster
+            if client.asynchronous or client.status != "running":
+                raise ClusterError("The Dask client is closed or asynchronous. Pass an open, blocking one.")
+        else:
+            raise SettingsError(f"client must be a Dask Client, a scheduler's address or 'local', not {cluster!r}.")
+        check_versions(client, list(workers(client)))
+        yield client
+
+
+def workers(client: Client) -> dict[str, int]:
+    """The thread count of each worker, by address. Waits a while if there is none."""
+    with scheduler_errors(client):
+        if not (found := client.nthreads()):
+            try:
+                client.wait_for_workers(1, timeout=WORKER_WAIT)
+            except TimeoutError:
+                address = client.scheduler.address
+                raise ClusterError(
+                    f"The scheduler at {address} has had no workers for {WORKER_WAIT:g} s. "
+                    f"Start some with: dask worker {address}"
+                ) from None
+        return dict(sorted(found.items())) or workers(client)
+
+
+def check_versions(client: Client, addresses: list[str]) -> None:
+    """Asked through the standard library, since the worker may not have this package at all."""
+    with scheduler_errors(client):
+        found = client.run(pkgutil.resolve_name, "fastsvm:__version__", workers=addresses, on_error="return")
+    for address, version in found.items():
+        if not isinstance(version, OSError):  # a worker that has just left does no harm
+            require_version(f"The worker {address}", version if isinstance(version, str) else None, __version__)
+
+
+def require_version(worker: str, found: str | None, wanted: str) -> None:
+    if found != wanted:
+        has = "cannot import fastsvm" if found is None else f"has fastsvm {found}"
+        raise ClusterError(f"{worker} {has}. Install fastsvm {wanted}, as here, on every worker, and restart them.")
+
+
+@contextmanager
+def scheduler_errors(client: Client) -> Iterator[None]:
+    """Around calls that talk to the scheduler."""
+    require_scheduler(client)
+    try:
+        yield
+    except OSError as error:
+        raise _scheduler_lost() from error
+
+
+def require_scheduler(client: Client) -> None:
+    if client.status != "running":
+        raise _scheduler_lost()
+
+
+def _scheduler_lost() -> ClusterError:
+    return ClusterError("The connection to the Dask scheduler was lost. Check that it runs, and try again.")
+
+
+def _import_distributed() -> Any:
+    try:
+        import distributed
+    except ImportError as error:
+        raise ClusterError("A cluster needs Dask. Install it with: pip install 'fastsvm[dask]'") from error
+    return distributed
+
+
+def _open(target: Any) -> Client:
+    import dask
+    from distributed import Client
+
+    # Straight to the workers a round takes half the hops. Dask's own setting can still forbid that.
+    direct = dask.config.get("distributed.client.direct-to-workers", None) is not False
+    try:
+        return Client(target, timeout=CONNECT_WAIT, set_as_default=False, direct_to_workers=direct)
+    except ValueError as error:
+        raise SettingsError(f"{quoted(target)} is no scheduler's address. Give tcp://HOST:PORT, or local.") from error
+    except (OSError, RuntimeError) as error:
+        raise ClusterError(
+            f"No Dask scheduler answers at {quoted(target, 200)}. Check the address, or start one with: dask scheduler"
+        ) from error
+
+
+@contextmanager
+def _local_cluster(threads: int) -> Iterator[Any]:
+    import dask
+    from distributed import LocalCluster
+
+    count = min(threads, LOCAL_WORKERS)
+    # Dask opens an HTTP port even without a dashboard, so that one is put on loopback too, with nothing to serve.
+    quiet = {"scheduler.http.routes": [], "worker.http.routes": [], "worker.profile.enabled": False}
+    with (
+        dask.config.set({f"distributed.{key}": value for key, value in quiet.items()}),
+        LocalCluster(
+            n_workers=count,
+            threads_per_worker=threads // count,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster

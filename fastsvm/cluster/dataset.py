@@ -1,0 +1,102 @@
+"""Training data that stays in its Parquet files. The driver learns the encoding, a column at a time."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastsvm.cluster.parquet import Span, is_stored
+from fastsvm.cluster.rows import stack
+from fastsvm.errors import DataError
+from fastsvm.files import PathLike
+from fastsvm.matrices import Array, Matrix
+from fastsvm.tables.counts import Counts
+from fastsvm.tables.dataset import Dataset, read_dataset
+from fastsvm.tables.encoding import Column, Encoding
+from fastsvm.tables.features import Values, build_matrix, learn_column, read_column, take
+from fastsvm.tables.layout import Hints
+from fastsvm.tables.options import ReadOptions, Roles
+from fastsvm.tables.readers import read_table
+from fastsvm.tables.source import open_source
+from fastsvm.tables.training import TrainingTable
+
+
+@dataclass(frozen=True, eq=False)
+class StoredMatrix:
+    """An unscaled matrix that has not been read yet. Reading it adds to `counts`."""
+
+    span: Span
+    rows: Array  # of the files
+    encoding: Encoding
+    counts: Counts
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.size, self.encoding.width
+
+    def __getitem__(self, part: slice) -> "StoredMatrix":
+        rows = self.rows[part]
+        return StoredMatrix(self.span.cut(int(rows[0]), int(rows[-1]) + 1), rows, self.encoding, Counts())
+
+    def read(self) -> Matrix:
+        table, columns, sparse = self.span.by_rows(), self.encoding.columns or (), self.encoding.sparse
+        positions = {name: position for position, name in enumerate(table.names)}
+        matrix, parts, done = np.empty((0, 0) if sparse else self.shape), [], 0
+        for chunk in table.chunks:
+            first = chunk.origin.numbers[0] - 1
+            kept = self.rows[done : np.searchsorted(self.rows, first + len(chunk))] - first
+            cells = (table.cells(chunk, positions[column.name]) for column in columns)
+            cells = (column if kept.size == len(chunk) else column.take(kept) for column in cells)
+            part = build_matrix(columns, list(map(read_column, cells, columns)), sparse, self.counts)
+            if sparse:
+                parts.append(part)
+            else:
+                matrix[done : done + kept.size] = part
+            done += kept.size
+        if done != self.rows.size:
+            raise DataError(f"{table.source} has changed, or differs between the machines. Give them all the same.")
+        return stack(parts) if sparse else matrix
+
+
+class StoredDataset(Dataset):
+    """Its features are a Span. It serves a fit on all of its rows, and no subsets."""
+
+    def learn_encoding(self, subset: Array | None = None) -> Encoding:
+        assert subset is None
+        return self._template
+
+    def matrix(self, encoding: Encoding, subset: Array | None = None, counts: Counts | None = None) -> Any:
+        assert subset is None
+        return StoredMatrix(self._features, self.rows, encoding, counts or Counts())
+
+
+def survey(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
+    """As `read_dataset`, but the features of Parquet stay where they are."""
+    if is_stored(path):
+        with open_source(path, options) as source:
+            if source.format == "parquet":
+                span = Span.whole(source, read_table(source, options, Hints([]), streaming=True))
+                return _survey(TrainingTable(span.by_columns(), roles), span)
+    return read_dataset(path, options, roles)
+
+
+def _survey(table: TrainingTable, span: Span) -> StoredDataset:
+    target, weights, groups = table.target, table.weights(), table.groups()
+    columns: list[Column] = []
+
+    def learn(name: str, values: Values) -> Values:
+        columns.append(learn_column(name, values, weights))
+        return take(values, np.arange(1))
+
+    template = table.template(table.features(learn))
+    encoding = replace(template, columns=tuple(columns), width=sum(column.width for column in columns))
+    labels = target.task, target.values, target.classes
+    return StoredDataset(*labels, weights, groups, target.rows, table.notes, encoding, span)
+
+
+def add_counts(total: Counts, part: Counts) -> None:
+    """`part` is of later rows."""
+    total.filled += part.filled
+    total.blank += part.blank
+    total.unseen += part.unseen
+    total.first_unseen = total.first_unseen or part.first_unseen

@@ -1,0 +1,65 @@
+"""The trainer over sharded rows. Class pairs, calibration folds and all else take their turns on the same shards."""
+
+import numpy as np
+
+from fastsvm.cluster.backend import ShardedBackend
+from fastsvm.cluster.matrix import ShardedMatrix
+from fastsvm.kernels.gram import Gram, RowWriter, TileGram
+from fastsvm.learn.formulations import Machine
+from fastsvm.learn.machine import MachineFit
+from fastsvm.learn.trainer import Trainer
+from fastsvm.learn.warm_start import WarmStart
+from fastsvm.matrices import Array, Matrix
+from fastsvm.settings import Settings
+from fastsvm.solver.backend import Backend
+from fastsvm.solver.problem import Problem
+from fastsvm.threads import Threads
+
+
+class ShardedGram(Gram):
+    """The sums that calibration and a warm start take. `sample` has the shards' layout."""
+
+    def __init__(self, matrix: ShardedMatrix, sample: TileGram) -> None:
+        self.matrix, self.sample = matrix, sample
+        self.cost, self.largest_value, self.rank = sample.cost, sample.largest_value, sample.rank
+
+    def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
+        sums = np.zeros((targets.size, 2))
+        for batch in self.matrix.batches(sources.size):
+            rows = self.matrix.rows(sources[batch])
+            parts, order = self.matrix.ask_owners("sums", targets, rows, weights[batch], dtype)
+            sums += np.concatenate(parts)[order]
+        return sums
+
+    def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
+        raise NotImplementedError("The back end builds each block from the rows that were offered.")
+
+    def float32_error(self) -> float:
+        return self.sample.float32_error()
+
+
+class _ShardedFit(MachineFit):
+    gram: ShardedGram
+
+    def _backend(self, problem: Problem) -> Backend:
+        return ShardedBackend(self.gram.matrix, self.gram.sample, problem, self.job.memory, self.threads)
+
+
+class ShardedTrainer(Trainer):
+    """The data's matrix is a ShardedMatrix, and `gram` that of a sample of it."""
+
+    gram: TileGram
+
+    def _gram(self, matrix: Matrix) -> Gram:
+        assert isinstance(matrix, ShardedMatrix)
+        self.matrix = matrix
+        return matrix.share_gram(super()._gram)
+
+    def _row_keys(self) -> Array:
+        return np.concatenate(self.matrix.ask_all("keys"))
+
+    def _fit_pairs(self, settings: Settings, start: WarmStart | None) -> list[tuple[Machine, tuple[float, float]]]:
+        return [self.fit_pair(pair, settings, start, self.job.memory, self.job.threads) for pair in self.pairs]
+
+    def _fitting(self, name: str, rows: Array, settings: Settings, memory: float, threads: Threads) -> MachineFit:
+        return _ShardedFit(name, ShardedGram(self.matrix, self.gram), settings, self.job, threads)
