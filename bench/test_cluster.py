@@ -1,0 +1,82 @@
+"""A sharded fit on two one-thread workers against two local threads, with the bytes and the delay of a round.
+
+    pytest bench/test_cluster.py -s
+"""
+
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from fastsvm import fit_parquet
+from fastsvm.cluster.actors import Actors
+from fastsvm.cluster.backend import ShardedBackend
+from fastsvm.cluster.connection import connect
+from fastsvm.learn.job import Job
+from fastsvm.learn.preparation import TrainingData
+from fastsvm.learn.trainer import fit
+from fastsvm.settings import Settings
+from fastsvm.tables.dataset import read_dataset
+from fastsvm.tables.options import ReadOptions, Roles
+
+DATA = os.environ.get("FASTSVM_BENCH_DATA")
+SETTINGS = {"scale": "range", "C": 10, "gamma": 2}
+REPEATS = 1
+
+pytestmark = pytest.mark.skipif(not DATA, reason="needs FASTSVM_BENCH_DATA")
+
+
+def local_fit(path, **settings):
+    job = Job(2)
+    return fit(TrainingData.of(read_dataset(path, ReadOptions(), Roles())), Settings(**SETTINGS, **settings), job)
+
+
+@pytest.fixture
+def totals(monkeypatch):
+    """Counts the traffic of the rounds and, once the fit is over, times a request that has no work in it."""
+    totals, offer, close = Counter(), ShardedBackend.offer, Actors.close
+
+    def counted_offer(self, *arguments):
+        traffic, began = self.matrix.actors.traffic, time.perf_counter()
+        totals.subtract(sent=traffic.sent, received=traffic.received)
+        variables, table = offer(self, *arguments)
+        totals.update(sent=traffic.sent, received=traffic.received, rounds=1, block=variables.size)
+        totals["waited"] += time.perf_counter() - began
+        return variables, table
+
+    def counted_close(self):
+        totals.update(trips=self.traffic.trips, bytes=self.traffic.sent + self.traffic.received)
+        began, request = time.perf_counter(), ("features", ([],))
+        for _ in range(200):
+            self.ask(dict.fromkeys(self.places, request))
+        totals["idle"] += (time.perf_counter() - began) / 200
+        close(self)
+
+    monkeypatch.setattr(ShardedBackend, "offer", counted_offer)
+    monkeypatch.setattr(Actors, "close", counted_close)
+    return totals
+
+
+def test_two_workers_against_two_threads(totals):
+    path = Path(DATA) / "covtype_binary_100k.parquet"
+    with connect("local", threads=2) as client:
+        local_fit(path, max_iter=100), fit_parquet(client, path, max_iter=100, **SETTINGS)  # loads the compiled code
+        totals.clear()
+        runs = [(local_fit(path), fit_parquet(client, path, job=Job(2), **SETTINGS)) for _ in range(REPEATS)]
+    local, sharded = ([model.report for model in models] for models in zip(*runs, strict=True))
+    ratio, rounds = min(r.seconds for r in sharded) / min(r.seconds for r in local), totals["rounds"]
+    for name, reports in (("Two threads", local), ("Two workers", sharded)):
+        print(f"\n{name}: {', '.join(f'{report.seconds:.2f} s' for report in reports)}", end="")
+    print(
+        f"\nRatio {ratio:.2f}; {rounds // REPEATS} rounds of {totals['block'] // rounds} variables, "
+        f"{totals['trips'] // REPEATS} round trips and {totals['bytes'] / REPEATS / 1e6:.0f} MB in all; "
+        f"{sharded[0].n_support} support vectors\n"
+        f"A round: {totals['sent'] / rounds / 2e3:.0f} kB to each worker, {totals['received'] / rounds / 1e3:.0f} kB "
+        f"back from all, {1e3 * totals['waited'] / rounds:.1f} ms of waiting; "
+        f"an empty round trip: {1e3 * totals['idle'] / REPEATS:.2f} ms"
+    )
+    assert sharded[0].status == "converged"
+    assert sharded[0].dual_objective == pytest.approx(local[0].dual_objective, rel=1e-6)
+    assert ratio <= 1.5
