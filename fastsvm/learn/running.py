@@ -26,11 +26,14 @@ class Workers:
 
     `share` is called once, with the data. What it returns is the first argument of every `submit`, and must arrive at
     the task as that data, as the future from Dask's `scatter` does. Without it, the data goes with every task.
+    `parent` is called within each task, and its `check` can stop that task. `fit` takes the place of the local refit.
     """
 
     executor: Executor
     share: Callable[[Study], Any] | None = None
     threads: int = 1
+    parent: Callable[[], Threads] = Threads
+    fit: Callable[..., Any] | None = None
 
 
 class Watch(Threads):
@@ -56,11 +59,11 @@ def run_here(study: Study, tasks: Sequence[Task], record: Record, watch: Watch, 
     watch.map(run, tasks, at_most)
 
 
-def run_task(study: Study, task: Task, threads: int, seconds: float) -> list[Outcome]:
+def run_task(study: Study, task: Task, threads: int, seconds: float, parent: Callable[[], Threads]) -> list[Outcome]:
     """What a worker runs. Its clock may differ from ours, so it is told how long it has, not until when."""
     done: list[Outcome] = []
     with suppress(OutOfTime):
-        done.extend(outcomes(study, task, Watch(threads, None, time.monotonic() + seconds, None)))
+        done.extend(outcomes(study, task, Watch(threads, parent(), time.monotonic() + seconds, None)))
     return done
 
 
@@ -70,7 +73,7 @@ def run_elsewhere(handle: Any, tasks: Sequence[Task], record: Record, watch: Wat
         for task in tasks:
             watch.check()
             seconds = watch.deadline - time.monotonic()
-            pending[workers.executor.submit(run_task, handle, task, workers.threads, seconds)] = task
+            pending[workers.executor.submit(run_task, handle, task, workers.threads, seconds, workers.parent)] = task
         while pending:
             watch.check()
             for future in wait(pending, INTERVAL, "FIRST_COMPLETED").done:

@@ -57,7 +57,8 @@ class Search(Validation):
 
     def refit(self, data: TrainingData) -> Model:
         """From a cold start, so that a plain fit with these parameters gives the same model."""
-        return fit(data, replace(self.settings, **self.named(self.choice)), self.job)  # type: ignore[arg-type]
+        fitter = (self.workers and self.workers.fit) or fit
+        return fitter(data, replace(self.settings, **self.named(self.choice)), self.job)  # type: ignore[arg-type]
 
     def warnings(self) -> list[str]:
         """Why the choice may not be the best one."""
