@@ -1,6 +1,6 @@
 """A sharded fit on two one-thread workers against two local threads, with the bytes and the delay of a round.
 
-    pytest bench/test_cluster.py -s
+pytest bench/test_cluster.py -s
 """
 
 import os

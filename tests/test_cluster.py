@@ -19,10 +19,18 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import fastsvm
-from fastsvm import SVC, ClusterError, NotSeparableError, fit_parquet, load
+from fastsvm import SVC, SVCCV, ClusterError, NotSeparableError, fit_parquet, load
 from fastsvm.cluster import connection, matrix, prediction
 from fastsvm.cluster.backend import ShardedBackend
 from fastsvm.cluster.shard import Shard
+from fastsvm.cluster.tasks import Pool, TaskThreads
+from fastsvm.learn.cross_validation import Validation
+from fastsvm.learn.job import Job
+from fastsvm.learn.preparation import TrainingData
+from fastsvm.learn.trainer import fit
+from fastsvm.settings import Settings
+from fastsvm.tables.dataset import read_dataset
+from fastsvm.tables.options import ReadOptions, Roles
 from tests import reference
 from tests.examples import blobs, for_estimator, write_csv
 
@@ -69,12 +77,18 @@ def before_call(monkeypatch, owner, name, number, action):
     return results
 
 
+def eventually(holds):
+    assert any(holds() or time.sleep(0.02) for _ in range(1500))
+
+
 def write_folder(folder, x, y, cuts=(700, 700, 1900), **more):
     """Parts of unequal size, one of them empty, with several row groups each."""
     table = pa.table({f"x{at}": column for at, column in enumerate(x.T)} | more | {"label": y})
     for number, (start, stop) in enumerate(zip((0, *cuts), (*cuts, len(x)), strict=True)):
         (folder / f"half={'ab'[number // 2]}").mkdir(parents=True, exist_ok=True)
-        pq.write_table(table[start:stop], folder / f"half={'ab'[number // 2]}" / f"{number}.parquet", row_group_size=500)
+        pq.write_table(
+            table[start:stop], folder / f"half={'ab'[number // 2]}" / f"{number}.parquet", row_group_size=500
+        )
     return folder
 
 
@@ -152,9 +166,13 @@ def test_hard_margin(client):
         estimator.fit(*blobs(ROWS, spread=3))
 
 
-@pytest.mark.parametrize(("method", "number"), [("offer", 4), ("tally", 2)], ids=["in a round", "in the proof"])
-def test_sharded_fit_survives_a_killed_worker(client, monkeypatch, method, number):
-    killed = before_call(monkeypatch, ShardedBackend, method, number, lambda: kill_a_worker(client))
+@pytest.mark.parametrize(
+    "moment",
+    [(ShardedBackend, "offer", 4), (matrix.ShardedMatrix, "rows", 1), (ShardedBackend, "tally", 2)],
+    ids=["in a round", "while sums are owed", "in the proof"],
+)
+def test_sharded_fit_survives_a_killed_worker(client, monkeypatch, moment):
+    killed = before_call(monkeypatch, *moment, lambda: kill_a_worker(client))
     x, y = blobs(ROWS)
     assert_optimal(SVC(C=10, gamma=0.5, client=client).fit(x, y), x, y)
     assert killed and killed[0] not in client.nthreads()
@@ -167,11 +185,7 @@ def test_each_worker_holds_its_share_and_then_nothing(client, tmp_path, monkeypa
     seen = before_call(monkeypatch, ShardedBackend, "offer", 2, lambda: client.run(shares))
     fit_parquet(client, write_folder(tmp_path, *blobs(ROWS)))
     assert list(seen[0].values()) == [[ROWS // 2]] * 2
-    for _ in range(200):
-        if not any(client.run(shares).values()):
-            return
-        time.sleep(0.05)
-    pytest.fail("The shards were not released.")
+    eventually(lambda: not any(client.run(shares).values()))
 
 
 @pytest.fixture
@@ -195,6 +209,16 @@ def test_train_on_a_folder_matches_the_local_model(cli, on_cluster, messy, scale
     assert sharded.encoding == local.encoding
     assert np.allclose(sharded.scaling.factor, local.scaling.factor, rtol=1e-12, atol=0)
     assert np.allclose(sharded.decision_function(table), local.decision_function(table), atol=1e-4)
+
+
+def test_many_categories_stay_sparse(client, tmp_path, rng):
+    x, y = blobs(7000)
+    folder = write_folder(tmp_path, x * 10, y, shop=[f"shop {code}x" for code in rng.integers(1100, size=7000)])
+    sharded = fit_parquet(client, folder, tol=1e-5)
+    local = fit(TrainingData.of(read_dataset(folder, ReadOptions(), Roles())), Settings(scale=None, tol=1e-5), Job())
+    assert sharded.encoding == local.encoding and sparse.issparse(sharded.machines.vectors)
+    assert sharded.settings.gamma == pytest.approx(local.settings.gamma, rel=1e-12)
+    assert sharded.report.dual_objective == pytest.approx(local.report.dual_objective, rel=1e-8)
 
 
 def test_interrupted_fit_resumes_from_its_checkpoint(cli, on_cluster, tmp_path, monkeypatch):
@@ -235,6 +259,52 @@ def test_csv_goes_through_the_driver_and_a_bad_row_is_named(cli, on_cluster, tmp
     assert "row 2001" in cli("predict", "m.npz", write_folder(tmp_path / "d", x, y), *on_cluster, code=1).stderr
 
 
+def scores(result):
+    return [{**trial, "seconds": 0} for trial in result["trials"]], result["best"], result["cv_score"]
+
+
+def test_tune_matches_also_when_a_worker_is_killed(cli, client, on_cluster, monkeypatch):
+    command = "tune", write_csv("a.csv", *blobs(500)), "-o", "m.npz", "-C", "1,10", "--gamma", "0.1,1,3", "--json"
+    local = json.loads(cli(*command).stdout)
+    killed = before_call(monkeypatch, Validation, "_record", 2, lambda: kill_a_worker(client))
+    remote = json.loads(cli(*command, *on_cluster).stdout)
+    assert killed and scores(remote) == scores(local)
+    assert remote["dual_objective"] == pytest.approx(local["dual_objective"], rel=1e-5)
+
+
+def test_folds_and_search_estimator(cli, client, on_cluster, messy):
+    command = "train", messy, "-o", "m.npz", "--cv", 3, "--json"
+    assert json.loads(cli(*command, *on_cluster).stdout)["cv_scores"] == json.loads(cli(*command).stdout)["cv_scores"]
+    search = SVCCV([1, 10], [0.1, 1], cv=3, client=client)
+    assert clone(search).client is client
+    assert search.fit(*blobs()).best_score_ == clone(search).set_params(client=None).fit(*blobs()).best_score_
+
+
+def test_tasks_survive_the_loss_of_their_data(client):
+    with Pool(client) as pool:
+        pool.share(10)
+        for pid in client.run(os.getpid).values():
+            os.kill(pid, signal.SIGKILL)
+        assert pool.submit(pow, None, 2).result() == 100
+
+
+def test_a_task_that_is_no_longer_wanted_stops(client, tmp_path):
+    def spin(folder):
+        threads = TaskThreads()
+        (folder / "began").touch()
+        try:
+            while not time.sleep(0.01):
+                threads.check()
+        finally:
+            (folder / "ended").touch()
+
+    with Pool(client) as pool:
+        pool.share(tmp_path)
+        pool.submit(spin, None)
+        eventually((tmp_path / "began").exists)
+    eventually((tmp_path / "ended").exists)
+
+
 def test_estimator_with_a_client_clones_and_pickles(client):
     x, y = blobs(60)
     fitted = SVC(client=client).fit(x, y)
@@ -242,6 +312,12 @@ def test_estimator_with_a_client_clones_and_pickles(client):
     restored = pickle.loads(pickle.dumps(fitted))
     assert restored.client is None and fitted.client is client
     assert np.array_equal(restored.predict(x), SVC().fit(x, y).predict(x))
+
+
+def test_a_users_own_client_goes_through_the_scheduler(client):
+    x, y = blobs(ROWS)
+    with distributed.Client(client.scheduler.address) as own:
+        assert_optimal(SVC(gamma=0.5, client=own).fit(x, y), x, y)
 
 
 def test_local_cluster_listens_on_loopback_only(client):

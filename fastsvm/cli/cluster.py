@@ -4,9 +4,12 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from fastsvm.learn.running import Workers
 
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster; local starts one on this machine."
@@ -30,3 +33,15 @@ def cluster_client(options: dict[str, Any]) -> Iterator[Any]:
                 yield client
     finally:
         logging.disable(level)
+
+
+@contextmanager
+def search_workers(client: Any) -> Iterator["Workers | None"]:
+    """Where trials and folds run: None for this process."""
+    if client is None:
+        yield None
+        return
+    from fastsvm.cluster.trials import trial_workers
+
+    with trial_workers(client) as workers:
+        yield workers

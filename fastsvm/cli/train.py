@@ -1,14 +1,16 @@
 """fastsvm train"""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from fastsvm.cli import folds
 from fastsvm.cli import options as shared
-from fastsvm.cli.cluster import cluster_client, scheduler_option
+from fastsvm.cli.cluster import cluster_client, scheduler_option, search_workers
 from fastsvm.cli.summary import describe
 from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
 from fastsvm.errors import NotSeparableError, SettingsError
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from fastsvm.learn.checkpoint import Checkpoint
     from fastsvm.learn.job import Job
     from fastsvm.model.model import Model
+    from fastsvm.tables.dataset import Dataset
 
 
 @click.command()
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 @click.option("--warm-start", metavar="MODEL", help="Start from an earlier model of these rows, or of the first ones.")
 @click.option("--checkpoint", metavar="FILE", help="Save progress here; the same command resumes from it.")
 @click.option("--checkpoint-every", type=click.FloatRange(0), default=30, metavar="S", help="Default: 30 seconds.")
+@folds.fold_options
 @scheduler_option
 @shared.running_options
 @shared.reading_options
@@ -39,6 +43,7 @@ def train(data: str, output: str, **options: Any) -> None:
     DATA is Parquet (a file or a folder), CSV, TSV or LIBSVM text, compressed or not; - is standard input.
     """
     shared.settings(options)
+    folds.optional_plan(options)
     _check_outputs(data, output, options)
     from fastsvm.learn.checkpoint import Checkpoint
     from fastsvm.learn.job import Job
@@ -54,36 +59,46 @@ def train(data: str, output: str, **options: Any) -> None:
         _evidence(options["as_json"]),
     ):
         job = Job(options["threads"], options["memory"], options["time_limit"], listener, checkpoint)
-        model, notes = _fit(client, data, options, job, warm)
+        model, notes, results = _fit(client, data, options, job, warm)
     model.save(output)
     if checkpoint:
         notes += [f"Resumed from {checkpoint.path}."] * checkpoint.resumed
         (checkpoint.remove if model.report.status == "converged" else checkpoint.save)()
-    finish(model, output, notes, options["as_json"])
+    finish(model, output, notes, options["as_json"], results)
 
 
-def _fit(client: Any, data: str, options: dict[str, Any], job: "Job", warm: Any) -> tuple["Model", list[str]]:
+def _fit(
+    client: Any, data: str, options: dict[str, Any], job: "Job", warm: Any
+) -> tuple["Model", list[str], dict[str, Any]]:
+    """The model, its notes, and the JSON keys of --cv."""
     from fastsvm.learn.preparation import TrainingData
-    from fastsvm.learn.trainer import fit
     from fastsvm.tables.counts import Counts
+
+    plan, counts = folds.optional_plan(options), Counts()
+    read, fit = _reader_and_fitter(client, needs_rows=plan is not None)
+    dataset = read(data, shared.read_options(options), shared.roles(options))
+    settings, examples = shared.settings(options, dataset), TrainingData.of(dataset, counts=counts)
+    notes = dataset.notes
+    if plan is None:
+        del dataset  # the matrix is all that a long fit needs
+        return fit(examples, settings, job, warm), [*notes, *counts.notes()], {}
+    plan.metric_for(settings.task)
+    model = fit(examples, settings, job, warm)
+    with search_workers(client) as workers:
+        lines, results = folds.cross_validated(dataset, settings, plan, job, workers)
+    return model, [*notes, *counts.notes(), *lines], results
+
+
+def _reader_and_fitter(client: Any, needs_rows: bool) -> tuple[Callable[..., "Dataset"], Callable[..., "Model"]]:
+    """On a cluster the features stay in their files, unless this process `needs_rows`."""
+    from fastsvm.learn.trainer import fit
     from fastsvm.tables.dataset import read_dataset
 
-    if client is not None:
-        from fastsvm.cluster import training
-        from fastsvm.cluster.dataset import survey
+    if client is None:
+        return read_dataset, fit
+    from fastsvm.cluster import dataset, training
 
-    read, counts = read_dataset if client is None else survey, Counts()
-    dataset = read(data, shared.read_options(options), shared.roles(options))
-    settings, examples, notes = (
-        shared.settings(options, dataset),
-        TrainingData.of(dataset, counts=counts),
-        dataset.notes,
-    )
-    del dataset  # the matrix is all that a long fit needs
-    model = (
-        fit(examples, settings, job, warm) if client is None else training.fit(client, examples, settings, job, warm)
-    )
-    return model, [*notes, *counts.notes()]
+    return read_dataset if needs_rows else dataset.survey, partial(training.fit, client)
 
 
 def finish(model: "Model", output: str, notes: list[str], as_json: bool, results: dict[str, Any] | None = None) -> None:

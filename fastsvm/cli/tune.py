@@ -9,6 +9,7 @@ import click
 
 from fastsvm.cli import folds
 from fastsvm.cli import options as shared
+from fastsvm.cli.cluster import cluster_client, scheduler_option, search_workers
 from fastsvm.cli.plotting import check_plot
 from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
 from fastsvm.cli.train import finish
@@ -40,6 +41,7 @@ def _values_option(flag: str, name: str, read: Callable[[str], Any]) -> shared.D
 @folds.fold_options
 @click.option("--plot", metavar="FILE", help="Draw the score over C and gamma, as .png, .svg or .pdf.")
 @shared.model_options
+@scheduler_option
 @shared.running_options
 @shared.reading_options
 def tune(data: str, output: str, **options: Any) -> None:
@@ -61,10 +63,15 @@ def tune(data: str, output: str, **options: Any) -> None:
     announce_compilation()
     search, counts = None, Counts()
     try:
-        with progress_display(options["quiet"]) as listener:
+        with (
+            cluster_client(options) as client,
+            search_workers(client) as workers,
+            progress_display(options["quiet"]) as listener,
+        ):
             job = Job(options["threads"], options["memory"], options["time_limit"], listener)
             dataset = read_dataset(data, shared.read_options(options), shared.roles(options))
-            search = Search(dataset, shared.settings(options, dataset), replace(plan, groups=dataset.groups), job)
+            plan = replace(plan, groups=dataset.groups)
+            search = Search(dataset, shared.settings(options, dataset), plan, job, workers)
             search.run()
             model = search.refit(TrainingData.of(dataset, counts=counts))
     except KeyboardInterrupt:

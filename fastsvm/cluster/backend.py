@@ -11,7 +11,7 @@ import numpy as np
 
 from fastsvm.cluster.matrix import ShardedMatrix
 from fastsvm.cluster.rows import join, over, take
-from fastsvm.cluster.shard import FORGOTTEN
+from fastsvm.cluster.shard import FORGOTTEN, Start
 from fastsvm.cluster.state import Offer
 from fastsvm.cluster.tasks import ATTEMPTS, killed_workers
 from fastsvm.kernels.gram import TileGram
@@ -29,7 +29,9 @@ Step = tuple[Any, ...]  # a method of ShardState, then its arguments
 class ShardedBackend:
     """See Backend for what each method promises. `gram` has the shards' layout; `memory` is each one's cache."""
 
-    def __init__(self, matrix: ShardedMatrix, gram: TileGram, problem: Problem, memory: float, threads: Threads):
+    def __init__(
+        self, matrix: ShardedMatrix, gram: TileGram, problem: Problem, memory: float, threads: Threads
+    ) -> None:
         self.matrix, self.gram, self.problem, self.memory, self.threads = matrix, gram, problem, memory, threads
         self.size, self.groups = problem.samples.size, 1 if problem.group is None else 2
         self.value_cost, self.rank = gram.cost, gram.rank
@@ -132,12 +134,13 @@ class ShardedBackend:
         self.active[shards] = self.sizes[shards]
 
     def _pose(self, shards: list[int]) -> None:
-        requests = {}
+        support, requests = np.flatnonzero(self.beta), {}
+        start = Start(self.size, support, self.beta[support])
         for shard in shards:
             variables = np.flatnonzero(self.owners == shard)
             problem = replace(self.problem, samples=self.problem.samples - self.matrix.edges[shard], start=self.beta)
             parts: Any = {name: value[variables] for name, value in vars(problem).items() if np.ndim(value) == 1}
-            requests[shard] = "pose", (shard, variables, replace(problem, **parts), self.beta, self.memory)
+            requests[shard] = "pose", (shard, variables, replace(problem, **parts), start, self.memory)
         self.matrix.actors.ask(requests)
 
 

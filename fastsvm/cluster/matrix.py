@@ -118,7 +118,7 @@ class _Columns:
         self.matrix, self.weights = matrix, weights
 
     def first_row(self) -> Array:
-        return dense(self.matrix[self.weights.argmax(keepdims=True)])[0].astype(np.float64)
+        return dense(self.matrix[self.weights.argmax(axis=0, keepdims=True)])[0].astype(np.float64)
 
     def extremes(self) -> tuple[Array, Array]:
         lows, highs = zip(*self.matrix.ask_by_rows("extremes", self.weights), strict=True)

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from fastsvm.cluster.connection import Client, workers
-from fastsvm.cluster.tasks import in_order
+from fastsvm.cluster.tasks import TaskThreads, in_order
 from fastsvm.learn.formulations import Machine
 from fastsvm.learn.job import Job
 from fastsvm.learn.preparation import Prepared
@@ -15,7 +15,6 @@ from fastsvm.learn.trainer import Trainer
 from fastsvm.learn.warm_start import WarmStart
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
-from fastsvm.threads import Threads
 
 Fitted = tuple[Machine, tuple[float, float]]
 
@@ -29,6 +28,7 @@ class _Work:
     settings: Settings
     warm: Model | None
     memory: float
+    threads: int  # for each task
     deadline: float  # by the wall clock, which machines have in common
     ready: tuple[Trainer, WarmStart | None] | None = None  # made by a worker's first task
 
@@ -42,7 +42,8 @@ class _Work:
         return vars(self) | {"ready": None}
 
 
-def _fit(work: _Work, pairs: list[tuple[int, int]], threads: Threads) -> list[Fitted]:
+def _fit(work: _Work, pairs: list[tuple[int, int]]) -> list[Fitted]:
+    threads = TaskThreads(work.threads)
     with _setting_up:
         if work.ready is None:
             trainer = Trainer(work.data, Job(threads, time_limit=max(0.0, work.deadline - time.time())))
@@ -62,9 +63,9 @@ class PairTrainer(Trainer):
         batches = [pairs[at : at + size] for at in range(0, len(pairs), size)]
         memory = job.memory / min(max(threads), math.ceil(len(pairs) / len(threads)))
         deadline = time.time() + job.deadline - time.monotonic()
-        work = _Work(self.data, settings, start.model if start else None, memory, deadline)
+        work = _Work(self.data, settings, start.model if start else None, memory, each, deadline)
         results: list[Fitted] = []
-        for fitted in in_order(self.client, _fit, work, batches, len(batches), each):
+        for fitted in in_order(self.client, _fit, work, batches, len(batches)):
             results += fitted
             self._report(results)
         return results

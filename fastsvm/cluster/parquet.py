@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastsvm.errors import ClusterError
 from fastsvm.matrices import Array
 from fastsvm.tables import arrow
 from fastsvm.tables.cells import Origin
@@ -37,7 +38,7 @@ class Span:
         """Reads only the files' footers."""
         listed, parts, done = list_parts(source), [], 0
         for name, path, keys in listed:
-            part = name, Path(os.fsdecode(path)).absolute(), keys  # a worker has its own working folder
+            part: Part = name, Path(os.fsdecode(path)).absolute(), keys  # a worker has its own working folder
             with open_part(part, table.names, listed[0][0]) as (file, _):
                 sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
             parts.append((part, done + np.cumsum([0, *sizes])))
@@ -71,6 +72,8 @@ class Span:
 
     def _chunks(self) -> Iterator[Chunk]:
         for part, edges in self.parts:
+            if not os.path.exists(part[1]):
+                raise ClusterError(f"A worker cannot find {part[0]}. Every machine must see the data at the same path.")
             groups = np.flatnonzero((edges[:-1] < self.stop) & (self.start < edges[1:]))
             done = int(edges[groups[0]])
             with open_part(part, self.heading.names, self.heading.source) as (file, order):

@@ -7,7 +7,7 @@ from typing import Any
 from fastsvm.cluster.connection import Client, workers
 from fastsvm.cluster.dataset import add_counts
 from fastsvm.cluster.parquet import Span, is_stored
-from fastsvm.cluster.tasks import in_order
+from fastsvm.cluster.tasks import TaskThreads, in_order
 from fastsvm.files import PathLike
 from fastsvm.model.model import Model
 from fastsvm.model.predictions import prediction_columns
@@ -15,7 +15,6 @@ from fastsvm.tables.batches import Batch, open_table, read_batches, table_batche
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.source import open_source
-from fastsvm.threads import Threads
 
 AHEAD = 2  # pieces under way for each thread of the cluster, which bounds the driver's memory
 LEAST_ROWS, MOST_ROWS = 4096, 1 << 18  # to aim at in a piece
@@ -36,7 +35,7 @@ def predict_parts(
     """The columns of `prediction_columns` for consecutive rows, in order."""
     model, ahead = query.model, AHEAD * sum(workers(client).values())
     span = _span(path, options, model)
-    items: Iterator[Span | Batch]
+    items: Iterator[Any]
     if span is None or not span.stop:
         items = read_batches(path, options, model.encoding, counts, query.keep, most_rows=model.batch_rows)
     else:
@@ -54,8 +53,8 @@ def _span(path: PathLike, options: ReadOptions, model: Model) -> Span | None:
         return Span.whole(source, open_table(source, options, model.encoding)) if source.format == "parquet" else None
 
 
-def _predict(query: Query, item: Span | Batch, threads: Threads) -> tuple[list[dict[str, Any]], Counts]:
-    model, counts, parts = query.model, Counts(), []
+def _predict(query: Query, item: Span | Batch) -> tuple[list[dict[str, Any]], Counts]:
+    model, counts, parts, threads = query.model, Counts(), [], TaskThreads()
     batches: Any = [item]
     if isinstance(item, Span):
         batches = table_batches(item.by_rows(), model.encoding, counts, query.keep, False, model.batch_rows)

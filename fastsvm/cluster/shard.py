@@ -3,14 +3,14 @@
 import pickle
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsvm.cluster.dataset import StoredMatrix
 from fastsvm.cluster.rows import take
 from fastsvm.cluster.state import Guests, ShardState
-from fastsvm.errors import ClusterError, DataError, FastsvmError
+from fastsvm.errors import ClusterError, FastsvmError
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.layout import Rows, SparseLayout
 from fastsvm.matrices import Array, Matrix, dense
@@ -21,6 +21,14 @@ from fastsvm.tables.scaling import DenseColumns, Scaling
 from fastsvm.threads import Threads
 
 FORGOTTEN = "forgotten"  # the reply of a shard that was rebuilt since its problem was posed
+
+
+class Start(NamedTuple):
+    """A beta of this size, by its non-zero entries."""
+
+    size: int
+    support: Array
+    betas: Array
 
 
 class Shard:
@@ -44,14 +52,8 @@ class Shard:
     def load(self, share: Matrix | StoredMatrix, edges: Array) -> Counts:
         """`edges` cuts the rows into pieces, for statistics that do not depend on the number of shards."""
         self.edges = edges
-        if not isinstance(share, StoredMatrix):
-            self.matrix = share
-            return Counts()
-        try:
-            self.matrix = share.read()
-        except DataError as error:
-            raise DataError(f"On a worker: {error} Every worker must see the data at the driver's path.") from None
-        return share.counts
+        self.matrix, counts = (share.read(), share.counts) if isinstance(share, StoredMatrix) else (share, Counts())
+        return counts
 
     def extremes(self, weights: Array) -> list[tuple[Array, Array]]:
         return [columns.extremes() for columns in self._pieces(weights)]
@@ -89,7 +91,10 @@ class Shard:
         self._seat(numbers, sources)
         return self.guests.sums(targets, numbers, weights, dtype, self.threads)
 
-    def pose(self, number: int, variables: Array, problem: Problem, beta: Array, memory: float) -> None:
+    def pose(self, number: int, variables: Array, problem: Problem, start: Start, memory: float) -> None:
+        """`problem` is cut down to the shard's `variables`; `start` is of the whole."""
+        beta = np.zeros(start.size)
+        beta[start.support] = start.betas
         self.state = None  # frees the last machine's cache first
         self.state = ShardState(self.guests, problem, self.threads, number, variables, beta, memory)
 

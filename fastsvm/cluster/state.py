@@ -103,7 +103,7 @@ class ShardState(LocalBackend):
     def pay(self, last: bool) -> None:
         """The guests are all the wanted sources from their first to their last."""
         for targets, sources, weights, dtype in self.owed:
-            seated = slice(*np.searchsorted(sources, self.guests.numbers[[0, -1]] + [0, 1]))
+            seated = slice(*np.searchsorted(sources, [self.guests.numbers[0], self.guests.numbers[-1] + 1]))
             super()._add(targets, sources[seated], weights[seated], dtype)
         if last:
             if self.proving and self.proved is not None:  # it was noted before its sums were in

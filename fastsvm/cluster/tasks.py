@@ -1,8 +1,10 @@
 """Independent tasks over data that goes to each worker once."""
 
+import asyncio
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
@@ -17,13 +19,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 ATTEMPTS = 3  # work that loses its worker this often in a row is probably what kills it
-POLL = 1.0  # seconds between looks at the cluster while a task is awaited
+POLL = 1.0  # seconds between looks at whether the cluster is still there
 
 
 class TaskThreads(Threads):
-    """Dask cannot stop a task that runs, so the task looks whether it is still wanted."""
+    """Made within a task. Dask cannot stop one that runs, so the task looks whether it is still wanted."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int = 1) -> None:
         from distributed import get_worker
 
         worker = get_worker()
@@ -42,77 +44,111 @@ def killed_workers() -> ClusterError:
     )
 
 
-def in_order(
-    client: Client,
-    work: Callable[[Shared, Item, Threads], Result],
-    shared: Shared,
-    items: Iterable[Item],
-    ahead: int,
-    threads: int = 1,
-) -> Iterator[Result]:
-    """work(shared, item, up to `threads`) for each item, with at most `ahead` results under way or waiting."""
-    items, waiting, sent, attempts = iter(items), deque[tuple[Item, Any]](), _send(client, shared), 0
+class Pool(Executor):
+    """Its tasks take the shared data as their first argument. Leaving it cancels those that have not ended.
 
-    def submit(item: Item) -> tuple[Item, Any]:
-        require_scheduler(client)
-        return item, client.submit(_Call(work, item, threads), sent, pure=False)
+    Dask's own executor repeats a lost task too, but fails once the data is lost with it, and without workers it waits
+    for ever.
+    """
 
-    try:
-        while True:
-            waiting.extend(map(submit, islice(items, ahead - len(waiting))))
-            if not waiting:
-                return
+    def __init__(self, client: Client) -> None:
+        self.client, self._loop = client, client.loop.asyncio_loop
+        self._pending: set[Future[Any]] = set()
+        self._closed, self._sending = threading.Event(), threading.Lock()
+        self._failure: Future[ClusterError] = Future()
+        self._sent: Any = None
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def share(self, data: Any) -> None:
+        """What this returns stands for the data in `submit`."""
+        self._data = data
+        self._send(self._sent)
+
+    def submit(self, function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> "Future[Result]":
+        require_scheduler(self.client)
+        future = asyncio.run_coroutine_threadsafe(self._run(_Call(function, arguments[1:], keywords)), self._loop)
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        self._closed.set()
+        for future in self._pending.copy():
+            future.cancel()
+        self._sent = self._data = None
+
+    def _send(self, lost: Any) -> None:
+        with self._sending:
+            if self._sent is lost and not self._closed.is_set():  # many tasks notice the same loss
+                workers(self.client)
+                with scheduler_errors(self.client):
+                    self._sent = self.client.scatter([self._data], broadcast=True, hash=False)[0]
+
+    def _watch(self) -> None:
+        try:
+            while not self._closed.wait(POLL):
+                workers(self.client)
+        except ClusterError as error:
+            self._failure.set_result(error)
+
+    async def _run(self, call: "_Call") -> Any:
+        from distributed import KilledWorker
+
+        for _ in range(ATTEMPTS):
+            require_scheduler(self.client)
+            sent = self._sent
+            task = self.client.submit(call, sent, pure=False)
             try:
-                outcome = _result(client, waiting[0][1])
-            except CancelledError:  # Dask repeats a lost task by itself, but not once its data is lost with it
-                if (attempts := attempts + 1) >= ATTEMPTS:
-                    raise killed_workers() from None
-                sent = _send(client, shared)
-                waiting = deque(submit(item) for item, _ in waiting)
+                outcome = await self._outcome(task)
+            except KilledWorker:
+                break
+            except CancelledError:
+                await asyncio.to_thread(self._send, sent)
                 continue
+            finally:
+                task.release()
             if isinstance(outcome, FastsvmError):
                 raise outcome
-            waiting.popleft()
-            attempts = 0
-            yield outcome
-    finally:
-        with suppress(ClusterError), scheduler_errors(client):
-            client.cancel([sent, *(future for _, future in waiting)])
+            return outcome
+        raise killed_workers()
+
+    async def _outcome(self, task: Any) -> Any:
+        result = asyncio.ensure_future(task)
+        try:
+            while not result.done() and not self._failure.done():
+                await asyncio.wait([result], timeout=POLL)
+            if result.cancelled():
+                raise CancelledError
+            return result.result() if result.done() else self._failure.result()
+        finally:
+            result.cancel()
 
 
 class _Call:
     """Opaque to Dask, which would look for tasks inside tuples."""
 
-    def __init__(self, work: Callable[..., Any], item: Any, threads: int) -> None:
-        self.work, self.item, self.threads, self.version = work, item, threads, fastsvm.__version__
-        self.__name__ = "fastsvm"  # names the task
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.function, self.arguments, self.keywords = function, arguments, keywords
+        self.version, self.__name__ = fastsvm.__version__, "fastsvm"  # Dask names the task so
 
     def __call__(self, shared: Any) -> Any:
         try:
             require_version("A worker that joined late", fastsvm.__version__, self.version)
-            return self.work(shared, self.item, TaskThreads(self.threads))
+            with suppress(CancelledError):
+                return self.function(shared, *self.arguments, **self.keywords)
         except FastsvmError as error:  # raised, it would fill the worker's log with a traceback
             return error
-        except CancelledError:
-            return None
 
 
-def _send(client: Client, shared: Any) -> Any:
-    workers(client)
-    with scheduler_errors(client):
-        return client.scatter([shared], broadcast=True, hash=False)[0]
-
-
-def _result(client: Client, future: Any) -> Any:
-    from distributed import KilledWorker, wait
-
-    while True:
-        try:
-            wait(future, timeout=POLL)  # a result with a time-out would give up on a slow transfer too
-            return future.result()
-        except TimeoutError:
-            if future.status == "error":
-                raise
-            workers(client)  # without any, or without the scheduler, the wait would never end
-        except KilledWorker:
-            raise killed_workers() from None
+def in_order(
+    client: Client, work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """work(shared, item) for each item, with at most `ahead` results under way or waiting."""
+    with Pool(client) as pool:
+        pool.share(shared)
+        futures = (pool.submit(work, None, item) for item in items)
+        waiting = deque(islice(futures, ahead))
+        while waiting:
+            result = waiting.popleft().result()
+            waiting.extend(islice(futures, 1))
+            yield result

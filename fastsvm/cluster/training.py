@@ -41,8 +41,8 @@ def fit_parquet(
         roles = replace(roles, task=task)
     with connect(client) as client:
         job, dataset = job or Job(), survey(path, options or ReadOptions(), roles)
-        settled = Settings(dataset.task, **{"scale": None} | settings)
-        return fit(client, TrainingData.of(dataset), settled, job, warm_start)
+        settings.setdefault("scale", None)
+        return fit(client, TrainingData.of(dataset), Settings(dataset.task, **settings), job, warm_start)
 
 
 def fit(client: Client, data: TrainingData, settings: Settings, job: Job, warm: Model | None = None) -> Model:

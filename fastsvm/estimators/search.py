@@ -2,8 +2,9 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -67,16 +68,20 @@ class BaseSearch(BaseSVM):
         job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
         settings = replace(Settings(self._task, **self._settings()), nu=self.nu, seed=self._seed())
         data = self._training_data(X, y, sample_weight)
-        search = Search(data, settings, self._plan(data, groups), job, self._workers())
+        with self._workers() as workers:
+            model = self._search(Search(data, settings, self._plan(data, groups), job, workers), data)
+        self._adopt(model, data)
+        return self
+
+    def _search(self, search: Search, data: TrainingData) -> Model:
         self.__dict__.pop("model_", None)  # an interrupted fit must not pair new trials with an old model
         try:
             search.run()
         finally:
             self._note(search)
         for message in search.warnings():
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        self._adopt(search.refit(data), data)
-        return self
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return search.refit(data)
 
     def _seed(self) -> Any:
         seed = self.random_state or 0
@@ -98,11 +103,23 @@ class BaseSearch(BaseSVM):
             raise SettingsError(f"scoring must be one scorer or its name, not {self.scoring!r}.")
         return None if self.scoring is None else _Scoring(get_scorer(self.scoring), self._plain)
 
-    def _workers(self) -> Workers | None:
+    @contextmanager
+    def _workers(self) -> Iterator[Workers | None]:
+        if self.client is None:
+            yield self._executor()
+            return
+        if self.executor is not None:
+            raise SettingsError("Give either client or executor.")
+        from fastsvm.cluster import connection, trials
+
+        with connection.connect(self.client, self.n_jobs) as client, trials.trial_workers(client) as workers:
+            yield workers
+
+    def _executor(self) -> Workers | None:
         if self.executor is None or isinstance(self.executor, Workers):
             return self.executor
         if not isinstance(self.executor, Executor):
-            raise SettingsError("executor must be a concurrent.futures.Executor, such as Dask's client.get_executor().")
+            raise SettingsError("executor must be a concurrent.futures.Executor. For Dask, use client.")
         return Workers(self.executor)
 
     def _note(self, search: Search) -> None:
@@ -129,7 +146,7 @@ class BaseSearch(BaseSVM):
     def __sklearn_clone__(self) -> Self:
         """An executor is a connection, which clones share."""
         bare = copy.copy(self)  # which goes through __getstate__
-        return super(BaseSearch, bare).__sklearn_clone__().set_params(executor=self.executor)
+        return super(BaseSearch, bare).__sklearn_clone__().set_params(executor=self.executor, client=self.client)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"executor": None}  # nor can it be pickled
@@ -149,6 +166,7 @@ class SVCCV(BaseSearch, BaseSVC):
     Given `Cs` and `gammas`, every pair is tried; None has that range found from the data. `cv` is a number of seeded,
     stratified folds, a splitter, or a list of splits. `scoring` is a scorer or its name, by default accuracy. `nu`
     selects NuSVC, which has only gamma. `executor` is a concurrent.futures.Executor to run the trials on.
+    With a Dask `client`, the trials and the refit run on its cluster.
     The results are in `best_params_`, `best_score_` and `cv_results_`.
     """
 
@@ -179,6 +197,7 @@ class SVCCV(BaseSearch, BaseSVC):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         executor: Executor | Workers | None = None,
+        client: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -210,5 +229,6 @@ class SVRCV(BaseSearch, BaseSVR):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         executor: Executor | Workers | None = None,
+        client: Any = None,
     ) -> None:
         self._store(locals())
