@@ -12,7 +12,7 @@ from fastsvm.learn.job import Job
 from fastsvm.learn.preparation import Prepared
 from fastsvm.learn.trainer import Trainer
 from fastsvm.learn.warm_start import WarmStart
-from fastsvm.matrices import Array
+from fastsvm.matrices import Array, Matrix
 from fastsvm.settings import Settings
 from fastsvm.threads import Threads
 
@@ -77,12 +77,12 @@ class PathTrainer(Trainer):
         """Whether the model at this C is that of a smaller one."""
         return len(self.final) == len(self.pairs) and all(since < C for since, _ in self.final.values())
 
-    def _gram(self) -> Gram:
+    def _gram(self, matrix: Matrix) -> Gram:
         data = self.data
         is_small = data.classes is not None and np.sort(np.bincount(data.target))[-2:].sum() < LEAST_ROWS
         if is_small and len(self.Cs) > 1 and self.kernel.name not in ("linear", "precomputed", "callable"):
             return KeepingGram(data.matrix, self.kernel, self.job.threads)
-        return super()._gram()
+        return super()._gram(matrix)
 
     def cached_gram(self, rows: Array, memory: float) -> Gram:
         """A single machine has the whole budget, and so keeps its Gram rows from one C to the next."""
