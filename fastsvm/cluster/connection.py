@@ -2,8 +2,10 @@
 
 import logging
 import pkgutil
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any, TypeAlias
 
 from fastsvm import __version__
@@ -120,16 +122,30 @@ def _local_cluster(threads: int) -> Iterator[Any]:
     count = min(threads, LOCAL_WORKERS)
     # Dask opens an HTTP port even without a dashboard, so that one is put on loopback too, with nothing to serve.
     quiet = {"scheduler.http.routes": [], "worker.http.routes": [], "worker.profile.enabled": False}
-    with (
-        dask.config.set({f"distributed.{key}": value for key, value in quiet.items()}),
-        LocalCluster(
-            n_workers=count,
-            threads_per_worker=threads // count,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
+    with dask.config.set({f"distributed.{key}": value for key, value in quiet.items()}), ExitStack() as stack:
+        with _interrupts_held():
+            cluster = LocalCluster(
+                n_workers=count,
+                threads_per_worker=threads // count,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
         yield cluster
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A terminal's Ctrl-C reaches the workers too. Started under this mask, they leave it to the driver."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # its start would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
