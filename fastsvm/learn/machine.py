@@ -11,7 +11,7 @@ from fastsvm.learn.formulations import Examples, Machine, bounds, interpret, pos
 from fastsvm.learn.job import Job
 from fastsvm.matrices import Array
 from fastsvm.settings import Settings
-from fastsvm.solver.backend import Backend
+from fastsvm.solver.backend import Backend, RemoteGram
 from fastsvm.solver.local import LocalBackend
 from fastsvm.solver.problem import Problem, Solution
 from fastsvm.solver.rounds import Stopping, solve
@@ -76,6 +76,8 @@ class MachineFit:
         return calibrate(examples, score, settings.seed)
 
     def _backend(self, problem: Problem) -> Backend:
+        if isinstance(self.gram, RemoteGram):
+            return self.gram.backend(problem, self.threads)
         return LocalBackend(self.gram, problem, self.threads)
 
     def _polish(self, problem: Problem, solution: Solution) -> Solution:

@@ -102,8 +102,8 @@ class Trainer:
         examples = self._examples(pair)
         if settings.epsilon:
             settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
-        fitting = self._fitting(f"{pair[0]}-{pair[1]}", examples.rows, settings, memory, threads)
-        gram = fitting.gram
+        gram = self.cached_gram(examples.rows, memory)
+        fitting = MachineFit(f"{pair[0]}-{pair[1]}", gram, settings, self.job, threads)
         try:
             machine = fitting.solve(examples, start.guess(pair, examples, settings, gram, threads) if start else None)
         except NoMargin as failure:
@@ -111,8 +111,9 @@ class Trainer:
             raise refusal(examples, failure.solution, radius, features, self.data.rows, self._labels(pair)) from None
         return machine, fitting.calibrate(examples, machine) if settings.probability else (0.0, 0.0)
 
-    def _fitting(self, name: str, rows: Array, settings: Settings, memory: float, threads: Threads) -> MachineFit:
-        return MachineFit(name, with_cache(self.gram, rows, memory), settings, self.job, threads)
+    def cached_gram(self, rows: Array, memory: float) -> Gram:
+        """For a machine over these rows."""
+        return with_cache(self.gram, rows, memory)
 
     def _examples(self, pair: tuple[int, int]) -> Examples:
         if self.data.classes is None:

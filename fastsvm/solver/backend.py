@@ -1,11 +1,15 @@
 """The seam between the round loop and whatever holds the samples. Nothing of size n crosses it in a round."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
+from fastsvm.kernels.gram import Gram
 from fastsvm.matrices import Array
+from fastsvm.solver.problem import Problem
 from fastsvm.solver.selection import Ranking
 from fastsvm.solver.tally import Tally
+from fastsvm.threads import Threads
 
 Intervals: TypeAlias = Sequence[tuple[float, float]]  # one (low, high) per group
 
@@ -56,3 +60,10 @@ class Backend(Protocol):
 
     def solution(self) -> Array:
         """The current beta, feasible at any moment."""
+
+
+class RemoteGram(Gram):
+    """Of rows outside this process's memory, which therefore bring their own back end."""
+
+    @abstractmethod
+    def backend(self, problem: Problem, threads: Threads) -> Backend: ...
