@@ -23,7 +23,6 @@ from fastsvm.tables.options import ReadOptions, Roles
 
 DATA = os.environ.get("FASTSVM_BENCH_DATA")
 SETTINGS = {"scale": "range", "C": 10, "gamma": 2}
-REPEATS = 1
 
 pytestmark = pytest.mark.skipif(not DATA, reason="needs FASTSVM_BENCH_DATA")
 
@@ -48,6 +47,8 @@ def totals(monkeypatch):
 
     def counted_close(self):
         totals.update(trips=self.traffic.trips, bytes=self.traffic.sent + self.traffic.received)
+        held = self.client.run(lambda dask_worker: sum(len(a.matrix) for a in dask_worker.state.actors.values()))
+        totals["most_rows"] = max(held.values())
         began, request = time.perf_counter(), ("features", ([],))
         for _ in range(200):
             self.ask(dict.fromkeys(self.places, request))
@@ -64,19 +65,19 @@ def test_two_workers_against_two_threads(totals):
     with connect("local", threads=2) as client:
         local_fit(path, max_iter=100), fit_parquet(client, path, max_iter=100, **SETTINGS)  # loads the compiled code
         totals.clear()
-        runs = [(local_fit(path), fit_parquet(client, path, job=Job(2), **SETTINGS)) for _ in range(REPEATS)]
-    local, sharded = ([model.report for model in models] for models in zip(*runs, strict=True))
-    ratio, rounds = min(r.seconds for r in sharded) / min(r.seconds for r in local), totals["rounds"]
-    for name, reports in (("Two threads", local), ("Two workers", sharded)):
-        print(f"\n{name}: {', '.join(f'{report.seconds:.2f} s' for report in reports)}", end="")
+        local, sharded = local_fit(path).report, fit_parquet(client, path, job=Job(2), **SETTINGS).report
+    ratio, rounds = sharded.seconds / local.seconds, totals["rounds"]
     print(
-        f"\nRatio {ratio:.2f}; {rounds // REPEATS} rounds of {totals['block'] // rounds} variables, "
-        f"{totals['trips'] // REPEATS} round trips and {totals['bytes'] / REPEATS / 1e6:.0f} MB in all; "
-        f"{sharded[0].n_support} support vectors\n"
+        f"\nTwo threads {local.seconds:.2f} s, two workers {sharded.seconds:.2f} s, ratio {ratio:.2f}\n"
+        f"Rows held: {totals['most_rows']} at most by one worker\n"
+        f"{rounds} rounds of {totals['block'] // rounds} variables, "
+        f"{totals['trips']} round trips and {totals['bytes'] / 1e6:.0f} MB in all; "
+        f"{sharded.n_support} support vectors\n"
         f"A round: {totals['sent'] / rounds / 2e3:.0f} kB to each worker, {totals['received'] / rounds / 1e3:.0f} kB "
         f"back from all, {1e3 * totals['waited'] / rounds:.1f} ms of waiting; "
-        f"an empty round trip: {1e3 * totals['idle'] / REPEATS:.2f} ms"
+        f"an empty round trip: {1e3 * totals['idle']:.2f} ms"
     )
-    assert sharded[0].status == "converged"
-    assert sharded[0].dual_objective == pytest.approx(local[0].dual_objective, rel=1e-6)
+    assert sharded.status == "converged"
+    assert sharded.dual_objective == pytest.approx(local.dual_objective, rel=1e-6)
+    assert totals["most_rows"] == sharded.n_samples // 2
     assert ratio <= 1.5

@@ -6,22 +6,24 @@ from fastsvm.cluster.backend import ShardedBackend
 from fastsvm.cluster.matrix import ShardedMatrix
 from fastsvm.kernels.gram import Gram, RowWriter, TileGram
 from fastsvm.learn.formulations import Machine
-from fastsvm.learn.machine import MachineFit
 from fastsvm.learn.trainer import Trainer
 from fastsvm.learn.warm_start import WarmStart
 from fastsvm.matrices import Array, Matrix
 from fastsvm.settings import Settings
-from fastsvm.solver.backend import Backend
+from fastsvm.solver.backend import Backend, RemoteGram
 from fastsvm.solver.problem import Problem
 from fastsvm.threads import Threads
 
 
-class ShardedGram(Gram):
-    """The sums that calibration and a warm start take. `sample` has the shards' layout."""
+class ShardedGram(RemoteGram):
+    """`sample` has the shards' layout, and `memory` is each one's cache. Calibration and a warm start take sums."""
 
-    def __init__(self, matrix: ShardedMatrix, sample: TileGram) -> None:
-        self.matrix, self.sample = matrix, sample
+    def __init__(self, matrix: ShardedMatrix, sample: TileGram, memory: float) -> None:
+        self.matrix, self.sample, self.memory = matrix, sample, memory
         self.cost, self.largest_value, self.rank = sample.cost, sample.largest_value, sample.rank
+
+    def backend(self, problem: Problem, threads: Threads) -> Backend:
+        return ShardedBackend(self.matrix, self.sample, problem, self.memory, threads)
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = np.zeros((targets.size, 2))
@@ -36,13 +38,6 @@ class ShardedGram(Gram):
 
     def float32_error(self) -> float:
         return self.sample.float32_error()
-
-
-class _ShardedFit(MachineFit):
-    gram: ShardedGram
-
-    def _backend(self, problem: Problem) -> Backend:
-        return ShardedBackend(self.gram.matrix, self.gram.sample, problem, self.job.memory, self.threads)
 
 
 class ShardedTrainer(Trainer):
@@ -61,5 +56,5 @@ class ShardedTrainer(Trainer):
     def _fit_pairs(self, settings: Settings, start: WarmStart | None) -> list[tuple[Machine, tuple[float, float]]]:
         return [self.fit_pair(pair, settings, start, self.job.memory, self.job.threads) for pair in self.pairs]
 
-    def _fitting(self, name: str, rows: Array, settings: Settings, memory: float, threads: Threads) -> MachineFit:
-        return _ShardedFit(name, ShardedGram(self.matrix, self.gram), settings, self.job, threads)
+    def cached_gram(self, rows: Array, memory: float) -> Gram:
+        return ShardedGram(self.matrix, self.gram, memory)
