@@ -35,7 +35,7 @@ def predict_parts(
     """The columns of `prediction_columns` for consecutive rows, in order."""
     model, ahead = query.model, AHEAD * sum(workers(client).values())
     span = _span(path, options, model)
-    items: Iterator[Any]
+    items: Any
     if span is None or not span.stop:
         items = read_batches(path, options, model.encoding, counts, query.keep, most_rows=model.batch_rows)
     else:

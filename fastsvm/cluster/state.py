@@ -102,13 +102,14 @@ class ShardState(LocalBackend):
 
     def pay(self, last: bool) -> None:
         """The guests are all the wanted sources from their first to their last."""
+        first, final = self.guests.numbers[0], self.guests.numbers[-1]
         for targets, sources, weights, dtype in self.owed:
-            seated = slice(*np.searchsorted(sources, [self.guests.numbers[0], self.guests.numbers[-1] + 1]))
+            seated = slice(sources.searchsorted(first), sources.searchsorted(final, side="right"))
             super()._add(targets, sources[seated], weights[seated], dtype)
         if last:
             if self.proving and self.proved is not None:  # it was noted before its sums were in
                 snapshot = self.proved[0]
-                self.proved = snapshot, self.table[np.ix_([ERROR, MAGNITUDE], snapshot.variables)]
+                self.proved = snapshot, self.table.take(snapshot.variables, axis=1)[[ERROR, MAGNITUDE]]
             self.owed, self.proving = [], False
 
     def _add(self, targets: Array, sources: Array, weights: Array, dtype: type) -> None:

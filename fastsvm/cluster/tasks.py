@@ -57,6 +57,7 @@ class Pool(Executor):
         self._closed, self._sending = threading.Event(), threading.Lock()
         self._failure: Future[ClusterError] = Future()
         self._sent: Any = None
+        self._workers = workers(client)
         threading.Thread(target=self._watch, daemon=True).start()
 
     def share(self, data: Any) -> None:
@@ -87,7 +88,7 @@ class Pool(Executor):
     def _watch(self) -> None:
         try:
             while not self._closed.wait(POLL):
-                workers(self.client)
+                self._workers = workers(self.client)
         except ClusterError as error:
             self._failure.set_result(error)
 
@@ -113,15 +114,18 @@ class Pool(Executor):
         raise killed_workers()
 
     async def _outcome(self, task: Any) -> Any:
-        result = asyncio.ensure_future(task)
-        try:
-            while not result.done() and not self._failure.done():
-                await asyncio.wait([result], timeout=POLL)
-            if result.cancelled():
-                raise CancelledError
-            return result.result() if result.done() else self._failure.result()
-        finally:
-            result.cancel()
+        """A fetch from a worker that has just died waits out Dask's time-out, so a change of workers starts another."""
+        fetches: list[asyncio.Future[Any]] = []
+        known = None
+        while not self._failure.done():
+            if known != self._workers:
+                known = self._workers
+                fetches.append(asyncio.ensure_future(task))
+                # Never cancelled, since Dask shares a fetch among tasks. Asking for its failure keeps that off the log.
+                fetches[-1].add_done_callback(lambda fetch: fetch.cancelled() or fetch.exception())
+            for fetch in (await asyncio.wait(fetches, timeout=POLL, return_when=asyncio.FIRST_COMPLETED))[0]:
+                return fetch.result()
+        return self._failure.result()
 
 
 class _Call:
