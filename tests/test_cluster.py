@@ -4,11 +4,8 @@ import json
 import os
 import pickle
 import signal
-import socket
-import subprocess
 import sys
 import time
-from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +29,7 @@ from fastsvm.settings import Settings
 from fastsvm.tables.dataset import read_dataset
 from fastsvm.tables.options import ReadOptions, Roles
 from tests import reference
+from tests.clusters import before_call, eventually, kill_a_worker, write_folder
 from tests.examples import blobs, for_estimator, write_csv
 
 distributed = pytest.importorskip("distributed")
@@ -55,41 +53,6 @@ def client(cluster):
 @pytest.fixture
 def on_cluster(client):
     return "--scheduler", client.scheduler.address
-
-
-def kill_a_worker(client):
-    address, pid = min(client.run(os.getpid).items())
-    os.kill(pid, signal.SIGKILL)
-    return address
-
-
-def before_call(monkeypatch, owner, name, number, action):
-    """Returns a list, which gets the action's result."""
-    method, calls, results = getattr(owner, name), Counter(), []
-
-    def wrapper(*arguments, **keywords):
-        calls[name] += 1
-        if calls[name] == number:
-            results.append(action())
-        return method(*arguments, **keywords)
-
-    monkeypatch.setattr(owner, name, wrapper)
-    return results
-
-
-def eventually(holds):
-    assert any(holds() or time.sleep(0.02) for _ in range(1500))
-
-
-def write_folder(folder, x, y, cuts=(700, 700, 1900), **more):
-    """Parts of unequal size, one of them empty, with several row groups each."""
-    table = pa.table({f"x{at}": column for at, column in enumerate(x.T)} | more | {"label": y})
-    for number, (start, stop) in enumerate(zip((0, *cuts), (*cuts, len(x)), strict=True)):
-        (folder / f"half={'ab'[number // 2]}").mkdir(parents=True, exist_ok=True)
-        pq.write_table(
-            table[start:stop], folder / f"half={'ab'[number // 2]}" / f"{number}.parquet", row_group_size=500
-        )
-    return folder
 
 
 def assert_optimal(fitted, x, y, weights=None):
@@ -339,30 +302,3 @@ def test_another_version_on_a_worker(client):
             SVC(client=client).fit(*blobs(60))
     finally:
         client.run(install, fastsvm.__version__)
-
-
-def test_unreachable_scheduler(cli, monkeypatch):
-    monkeypatch.setattr(connection, "CONNECT_WAIT", 0.3)
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{held.getsockname()[1]}"
-        result = cli("train", write_csv("a.csv", *blobs()), "-o", "m.npz", "--scheduler", address, code=1)
-    assert result.stderr.startswith(f"Error: No Dask scheduler answers at '{address}'")
-
-
-def test_no_workers(monkeypatch):
-    monkeypatch.setattr(connection, "WORKER_WAIT", 0.2)
-    options = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=0, **options) as empty, pytest.raises(ClusterError, match="no workers"):
-        SVC(client=empty.scheduler_address).fit(*blobs())
-
-
-def test_missing_extra(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    result = cli("train", write_csv("a.csv", *blobs()), "-o", "m.npz", "--scheduler", "local", code=1)
-    assert "fastsvm[dask]" in result.stderr
-
-
-def test_dask_is_imported_only_when_asked_for():
-    code = "import sys, fastsvm.cli.train, fastsvm.cli.predict, fastsvm.cluster.training; print('dask' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
