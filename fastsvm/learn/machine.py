@@ -11,7 +11,7 @@ from fastsvm.learn.formulations import Examples, Machine, bounds, interpret, pos
 from fastsvm.learn.job import Job
 from fastsvm.matrices import Array
 from fastsvm.settings import Settings
-from fastsvm.solver.backend import Backend
+from fastsvm.solver.backend import Backend, RemoteGram
 from fastsvm.solver.local import LocalBackend
 from fastsvm.solver.problem import Problem, Solution
 from fastsvm.solver.rounds import Stopping, solve
@@ -88,10 +88,15 @@ class MachineFit:
 
         return calibrate(examples, own, refit, settings.seed)
 
+    def _backend(self, problem: Problem) -> Backend:
+        if isinstance(self.gram, RemoteGram):
+            return self.gram.backend(problem, self.threads)
+        return LocalBackend(self.gram, problem, self.threads)
+
     def _polish(self, problem: Problem, solution: Solution) -> Solution:
         if solution.violation <= POLISH_TOL or np.count_nonzero(solution.beta) > POLISH_SUPPORT:
             return solution
-        backend = LocalBackend(self.gram, replace(problem, start=solution.beta), self.threads)
+        backend = self._backend(replace(problem, start=solution.beta))
         stopping = Stopping(POLISH_TOL, POLISH_STEPS, observer=lambda *_: self.job.is_late)
         better = solve(backend, problem.hulls, stopping, self.threads)
         if better.status == "no_margin" or better.violation >= solution.violation:
@@ -102,7 +107,7 @@ class MachineFit:
         job, tracker, checkpoint = self.job, self.job.tracker, self.job.checkpoint
         if checkpoint:
             checkpoint.resume(name, problem)
-        backend = LocalBackend(self.gram, problem, self.threads)
+        backend = self._backend(problem)
         if checkpoint:
             checkpoint.follow(name, backend.solution)
         rounds, tol = 0, stopping.tol  # were `observe` to refer to `stopping`, the cycle would keep the cache alive
