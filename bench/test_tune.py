@@ -7,6 +7,7 @@ import os
 
 import numpy as np
 import pytest
+from sklearn import svm
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from bench.cases import CASES, DATA
@@ -32,6 +33,7 @@ CONTENDERS = {
     "gridsearch": lambda Cs, gammas: grid_search(SVC(break_ties=False), Cs, gammas),
     "processes": lambda Cs, gammas: grid_search(SVC(break_ties=False), Cs, gammas, usable_cores()),
     "intelex": intelex,
+    "sklearn": lambda Cs, gammas: grid_search(svm.SVC(cache_size=2000), Cs, gammas, usable_cores()),
 }
 
 

@@ -2,14 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from fastsvm.errors import OutputError
+from fastsvm.errors import OutputError, SettingsError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+COMPRESSED_ENDINGS = (".gz", ".bz2", ".xz", ".zst", ".zip")
+DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".libsvm", ".data", *COMPRESSED_ENDINGS)
 
 
 @contextmanager
@@ -17,7 +20,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only once it is whole and on disk."""
     with _naming_failures(path):
         if _is_stream(Path(path)):
-            with open(path, "wb") as stream:
+            with open(path, "ab") as stream:
                 yield stream
             return
         with _draft_beside(path) as (draft, target):
@@ -30,7 +33,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             os.replace(draft, target)
 
 
-def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+def check_writable(path: PathLike, inputs: Sequence[PathLike | None] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace or join an input."""
     target = Path(path)
     with _naming_failures(path):
@@ -38,6 +41,8 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> No
             raise OutputError(f"Cannot write {path}: it is a folder. Name a file.")
         if _is_stream(target):
             return
+        if "-" in inputs and _is_open_as(0, target):
+            raise OutputError(f"The output {path} is also standard input. Choose another name.")
         for source in (Path(name) for name in inputs if name is not None and name != "-"):
             same = source.exists() and target.exists() and source.samefile(target)
             if same or target.resolve().is_relative_to(source.resolve()):
@@ -48,9 +53,28 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> No
             draft.touch(exist_ok=False)
 
 
+def check_model_output(path: str, inputs: Sequence[PathLike | None], others: Mapping[str, str | None]) -> None:
+    """The same for a model file. `others` are a command's further outputs, by option."""
+    if "-" in (path, *others.values()):
+        raise SettingsError("This output is a file. Give it a name, such as model.npz.")
+    if path.lower().endswith(DATA_ENDINGS):
+        raise SettingsError(f"{path} is the name of a data file, but -o is for the model. Name it MODEL.npz.")
+    check_writable(path, inputs)
+    for option, other in others.items():
+        if other is not None and os.path.realpath(other) == os.path.realpath(path):
+            raise SettingsError(f"{option} and -o need different files.")
+
+
 def _is_stream(path: Path) -> bool:
     """A device or pipe, such as /dev/stdout, is written in place: a rename would destroy it."""
-    return path.exists() and not path.is_file()
+    is_redirected = os.path.abspath(path).startswith(("/dev/", "/proc/")) and any(_is_open_as(n, path) for n in (1, 2))
+    return path.exists() and (is_redirected or not path.is_file())
+
+
+def _is_open_as(descriptor: int, path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    return False
 
 
 @contextmanager

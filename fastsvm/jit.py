@@ -1,7 +1,7 @@
 """The one way that this package compiles a function.
 
 Numba's own disk cache looks only at a function's file, so a changed callee would leave stale code behind. Ours lives
-in a folder named by a digest of every compiled source. Where no folder is writable, the code runs uncached.
+in a folder named by a digest of the package's sources. Where no folder is writable, the code runs uncached.
 """
 
 import hashlib
@@ -51,9 +51,7 @@ def inner(function: Callable[..., Any]) -> Any:
 def _source_digest() -> str:
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for path in sorted(PACKAGE.rglob("*.py")):
-        source = path.read_bytes()
-        if b"from fastsvm.jit import" in source or b"from numba" in source:
-            digest.update(source)
+        digest.update(path.read_bytes())  # all of them: compiled code takes in constants from plain modules too
     return digest.hexdigest()[:16]
 
 

@@ -35,7 +35,8 @@ def csr(data: Any, shape: tuple[int, int] | None = None) -> "csr_array":
     """A float64 CSR array with sorted, unique entries. The caller's data is never changed."""
     from scipy.sparse import csr_array
 
-    matrix = csr_array(data, shape=shape, dtype=np.float64)
+    is_ready = type(data) is csr_array and data.dtype == np.float64
+    matrix = data if is_ready else csr_array(data, shape=shape, dtype=np.float64)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

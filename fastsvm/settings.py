@@ -39,6 +39,9 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value).__module__ == "numpy" and not value.shape:  # a float32 would make later arithmetic narrow
+                object.__setattr__(self, name, value.item())
         _choice("task", self.task, TASKS)
         if not callable(self.kernel):
             _choice("kernel", self.kernel, (*KERNELS, "precomputed"))

@@ -138,10 +138,13 @@ def test_bad_input_gets_one_message_and_the_output_stays(cli, arguments, code, w
 
 def test_outputs_are_checked_before_the_work(cli):
     Path("a.csv").write_text("not even a table")
-    Path("link.csv").symlink_to("a.csv")
+    Path("link.npz").symlink_to("a.csv")
     assert "Cannot write" in cli("train", "a.csv", "-o", "absent/m.npz", code=1).stderr
-    assert "overwrite" in cli("train", "a.csv", "-o", "link.csv", code=1).stderr
+    assert "overwrite" in cli("train", "a.csv", "-o", "link.npz", code=1).stderr
+    assert "data file" in cli("train", MOONS, "-o", "a.csv", code=2).stderr
     cli("train", MOONS, "-o", "m.npz")
+    assert "compressor" in cli("predict", "m.npz", MOONS, "-o", "out.csv.gz", code=2).stderr
+    assert "MODEL comes before DATA" in cli("predict", MOONS, "m.npz", code=1).stderr
     assert "overwrite" in cli("predict", "m.npz", "a.csv", "-o", "m.npz", code=1).stderr
 
 
@@ -181,6 +184,22 @@ def test_a_stopped_fit_is_saved_marked_and_resumed(cli):
         resumed = json.loads(cli("train", "a.csv", "-o", "done.npz", "--json", *start).stdout)
         assert resumed["dual_objective"] == pytest.approx(whole["dual_objective"], rel=1e-6)
     assert not Path("c").exists()
+
+
+def test_folds_are_checked_before_the_fit_and_run_after_the_save(cli, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    cli("train", MOONS, "-o", "m.npz", "--cv", 500, "--group", "x1", code=1)
+    assert not Path("m.npz").exists()
+    monkeypatch.setattr("fastsvm.learn.search.cross_validate", interrupt)
+    cli("train", MOONS, "-o", "m.npz", "--cv", 2, code=130)
+    assert fastsvm.load("m.npz").report.status == "converged"
+
+
+def test_tune_passes_over_a_hard_margin_that_only_the_folds_have(cli):
+    result = json.loads(cli("tune", MOONS, "-o", "m.npz", "--hard-margin", "--gamma", "0.25,16", "--json").stdout)
+    assert result["best"] == {"gamma": 16} and result["trials"][0]["status"] == "failed"
 
 
 def test_users_text_cannot_steer_the_terminal(cli):

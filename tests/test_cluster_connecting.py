@@ -32,7 +32,7 @@ def test_no_workers(monkeypatch):
 def test_missing_extra(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = cli("train", write_csv("a.csv", *blobs()), "-o", "m.npz", "--scheduler", "local", code=1)
-    assert "fastsvm[dask]" in result.stderr
+    assert "`dask` extra" in result.stderr
 
 
 def test_dask_is_imported_only_when_asked_for():

@@ -62,6 +62,7 @@ def test_many_class_decisions_and_votes(shape, rng):
     auto = SVC(tol=1e-9).fit(x, y)
     assert (auto.predict(new) == auto.decision_function(new).argmax(axis=1)).all()
     assert (auto.predict(new) != ours.predict(new)).any()
+    assert (auto.set_params(break_ties=False).predict(new) == ours.predict(new)).all()
 
 
 def test_meta_estimators():
@@ -97,6 +98,9 @@ def test_a_callable_kernel_over_strings(tmp_path):
 
     svc = SVC(kernel=shared_letters).fit(["ab", "abc", "xy", "xyz"], [0, 0, 1, 1])
     assert svc.predict(["ba", "zy"]).tolist() == [0, 1]
+    ragged = SVC(kernel=shared_letters).fit([[1], [1, 2], [7], [7, 8, 9]], [0, 0, 1, 1])
+    indexed = SVC(kernel=lambda a, b: np.eye(4)[np.ix_(a[:, 0], b[:, 0])]).fit(np.arange(4)[:, None], [0, 0, 1, 1])
+    assert ragged.predict([[1, 2], [7]]).tolist() == indexed.predict([[0], [3]]).tolist() == [0, 1]
     with pytest.raises(fastsvm.ModelError, match="callable"):
         svc.save(tmp_path / "m.npz")
 

@@ -270,4 +270,4 @@ def test_a_plot_is_refused_before_the_work(cli, monkeypatch):
     fitted("SVC", *blobs())
     assert "Give DATA" in cli("explain", "m.npz", "--plot", "p.png", code=2).stderr
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "fastsvm[plot]" in cli("explain", "absent.npz", "--plot", "p.png", code=1).stderr
+    assert "`plot` extra" in cli("explain", "absent.npz", "--plot", "p.png", code=1).stderr

@@ -173,3 +173,47 @@ def test_wide_sparse_data_is_never_made_dense(width, kernel, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6
+
+
+def test_probabilities_on_few_distinct_rows(rng):
+    x = rng.integers(0, 2, (3000, 4)).astype(float)
+    y = (x[:, 0] == 1) ^ (rng.random(3000) < 0.2)
+    distinct, counts = np.unique(np.column_stack([x, y]), axis=0, return_counts=True)
+    for svc in (SVC(probability=True).fit(x, y), SVC(probability=True).fit(distinct[:, :4], distinct[:, 4], counts)):
+        np.testing.assert_allclose(svc.predict_proba(x)[:, 1], 0.2 + 0.6 * x[:, 0], atol=0.05)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_no_label_comes_from_nan(kernel):
+    with pytest.raises(DataError, match="NaN"):
+        SVC(kernel=kernel).fit(*blobs()).model_.predict([[np.nan] * 4])
+
+
+@pytest.mark.parametrize("far", [1e6, 1e12])
+@pytest.mark.parametrize("svc", [SVC(kernel="linear", C=np.inf), NuSVC(kernel="poly"), NuSVC(kernel="linear"), SVC()])
+def test_a_far_row_of_weight_zero_changes_nothing(svc, far):
+    x, y = IRIS[0][:100], IRIS[1][:100]
+    expected = svc.set_params(tol=1e-8).fit(x, y).decision_function(x)
+    svc.fit(np.vstack([x, [far] * 4]), np.append(y, 0), np.arange(101) < 100)
+    np.testing.assert_allclose(svc.decision_function(x), expected, atol=1e-5)
+
+
+def test_a_far_row_does_not_hide_the_margin_of_nu():
+    x, y = blobs(300, 10, spread=2)
+    x[0] *= 100
+    assert NuSVC(kernel="poly", gamma=0.02, coef0=1).fit(x, y).report_.status == "converged"
+
+
+def test_asymmetry_anywhere_in_a_precomputed_matrix_is_refused():
+    x, y = blobs(500)
+    gram = reference.kernel_matrix(x, x)
+    gram[1::5] /= 2
+    with pytest.raises(DataError, match="symmetric"):
+        SVC(kernel="precomputed").fit(gram, y)
+
+
+def test_a_failed_fit_leaves_the_estimator_as_it_was():
+    svc = SVC().fit(*IRIS)
+    with pytest.raises(DataError):
+        svc.fit(np.ones((5, 2)), np.zeros(5))
+    assert svc.n_features_in_ == 4 and svc.score(*IRIS) > 0.9

@@ -72,11 +72,11 @@ def test_the_rounding_bound_holds(seed, name, columns, is_sparse):
 @pytest.mark.parametrize("name", ["rbf", "laplacian"])
 @pytest.mark.parametrize("form", ["dense", "tail"])
 def test_far_clusters_take_direct_differences(form, name, rng):
-    x = matrix(form, rng)
+    x = matrix(form, rng) if form == "dense" else sparse.hstack([matrix(form, rng), sparse.csr_array((300, 20_000))])
     x = x.toarray() if form == "tail" else x
     x[::2, 0] += 1e8
     gram = TileGram(sparse.csr_array(x) if form == "tail" else x, Kernel(name, 0.05), ONE)
-    assert gram.float32_error() == np.inf
+    assert gram.float32_error() == np.inf and isinstance(gram.space.layout, SparseLayout) == (form == "tail")
     block = gram.block(np.arange(100), np.float64, ONE)[:, :100]
     np.testing.assert_allclose(block, kernel_matrix(x[:100], x[:100], name, 0.05), atol=1e-8, rtol=0)
 

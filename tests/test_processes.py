@@ -102,6 +102,20 @@ def test_a_full_disk_and_a_closed_pipe(tmp_path):
     assert process.wait() == 0 and "Error" not in process.stderr.read()
 
 
+def test_redirections_lose_neither_files_nor_exit_codes(tmp_path):
+    def shell(line):
+        line = line.replace("fastsvm", f"'{sys.executable}' -m fastsvm").replace("MOONS", f"'{DATA / 'moons.csv'}'")
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        return subprocess.run(["bash", "-o", "pipefail", "-c", line], cwd=tmp_path, env=environment).returncode
+
+    assert shell("fastsvm train MOONS -o m.npz --max-iter 3 2>&1 | true") == 3
+    assert shell("echo before > log; (fastsvm predict m.npz MOONS -o /dev/stdout; echo after) >> log") == 0
+    lines = (tmp_path / "log").read_text().split()
+    assert (lines[:2], lines[-1], len(lines)) == (["before", "prediction"], "after", 303)
+    assert shell("cp MOONS a.csv; fastsvm predict m.npz - -o a.csv < a.csv") == 1
+    assert (tmp_path / "a.csv").read_bytes() == (DATA / "moons.csv").read_bytes()
+
+
 def test_forks_threads_and_joblib():
     script = """if True:
         import multiprocessing, concurrent.futures, joblib, fastsvm

@@ -12,14 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastsvm import load
-from fastsvm.cli.folds import cross_validated
 from fastsvm.learn import cross_validation
 from fastsvm.learn.folds import bands, make_folds
-from fastsvm.learn.job import Job
-from fastsvm.learn.plan import Plan
-from fastsvm.settings import Settings
-from fastsvm.tables.dataset import read_dataset
-from fastsvm.tables.options import ReadOptions, Roles
 from tests.examples import DATA, blobs, wave, write_csv
 
 MOONS = DATA / "moons.csv"
@@ -69,9 +63,8 @@ def test_groups_keep_copies_from_leaking(cli, rng):
     assert tune(cli, *options, "--ignore", "x0")["cv_score"] > 0.9
     grouped = tune(cli, *options, "--group", "x0")
     assert grouped["cv_score"] < 0.7 and grouped["n_features"] == 3
-    dataset = read_dataset("data.csv", ReadOptions(), Roles(group="x0"))
-    notes, keys = cross_validated(dataset, Settings(C=100, gamma=5, scale=None), Plan(), Job())
-    assert keys["cv_score"] == grouped["cv_score"] and notes[0].startswith("Cross-validated accuracy")
+    trained = json.loads(cli("train", *options, "--group", "x0", "--cv", 5, "-o", "m.npz", "--json").stdout)
+    assert trained["cv_score"] == grouped["cv_score"]
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ def _export(source: str, output: str, range_file: str | None) -> tuple["Model", 
     if model.scaling is None:
         saved, usage = [output], f"Predict with: {predict}DATA {shlex.quote(output)} PREDICTIONS"
         extra = ["The model is not scaled, so it needs no range file."] * (range_file is not None)
+        if os.path.exists(range_path):
+            extra.append(f"{range_path} is from another model. Do not scale this one's data with it.")
     else:
         if os.path.realpath(range_path) == os.path.realpath(output):
             raise SettingsError("--range and OUT need different files.")

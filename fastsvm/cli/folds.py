@@ -43,13 +43,19 @@ def optional_plan(options: dict[str, Any]) -> Plan | None:
     return None if options["cv"] is None else plan(options)
 
 
-def cross_validated(
-    dataset: "Dataset", settings: Settings, wanted: Plan, job: "Job", workers: "Workers | None" = None
-) -> tuple[list[str], dict[str, Any]]:
+def validation(
+    dataset: "Dataset", settings: Settings, wanted: Plan, job: "Job", workers: "Workers | None"
+) -> "Validation":
+    from fastsvm.learn.cross_validation import Validation
+
+    return Validation(dataset, settings, replace(wanted, groups=dataset.groups), job, workers)
+
+
+def cross_validated(validation: "Validation", settings: Settings) -> tuple[list[str], dict[str, Any]]:
     """The notes and the JSON keys that --cv adds to train's."""
     from fastsvm.learn.search import cross_validate
 
-    validation = cross_validate(dataset, settings, replace(wanted, groups=dataset.groups), job, workers)
+    cross_validate(validation, settings)
     return [*score_lines(validation), *validation.notes], score_json(validation)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from fastsvm import __version__
-from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, say
+from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, discard, say
 from fastsvm.errors import FastsvmError, SettingsError
 
 COMMANDS = ("train", "predict", "evaluate", "explain", "tune", "convert")  # each in the module of its name
@@ -27,18 +27,17 @@ class _Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-            code = _discard_output(0)
+            return super().invoke(ctx)
+        except BrokenPipeError:  # the reader of the predictions has all that it wants
+            discard(sys.stdout)
+            code = 0
         except FastsvmError as error:
             say(f"Error: {error}")
             code = BAD_USAGE if isinstance(error, SettingsError) else BAD_DATA
         except OSError as error:
             say(f"Error: {error.filename or 'standard output'}: {error.strerror or error}.")
-            code = _discard_output(BAD_DATA)
+            discard(sys.stdout)
+            code = BAD_DATA
         except MemoryError:
             say("Error: Out of memory. Lower --memory, or use fewer rows or columns.")
             code = BAD_DATA
@@ -46,12 +45,6 @@ class _Program(click.Group):
             say("Interrupted.")
             code = INTERRUPTED
         ctx.exit(code)
-
-
-def _discard_output(code: int) -> int:
-    """Python flushes once more at exit, and would report the same failure as a traceback."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return code
 
 
 @click.group(

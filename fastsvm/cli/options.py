@@ -116,6 +116,7 @@ def _refuse_conflicts(options: dict[str, Any], task: Any) -> None:
         "--nu takes the place of --epsilon. Give one of them.": has_nu and options["epsilon"] is not None,
         "--epsilon is for regression; add --task regress.": task not in (None, "regress")
         and options["epsilon"] is not None,
+        "--kernel linear takes no --gamma.": options.get("gamma") is not None and kernel == "linear",
         "--degree is for --kernel poly.": options["degree"] is not None and kernel != "poly",
         "--coef0 is for --kernel poly or sigmoid.": options["coef0"] is not None and kernel not in ("poly", "sigmoid"),
     }

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
@@ -26,7 +26,7 @@ STYLE: Any = {
 }
 
 
-def check_plot(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+def check_plot(path: PathLike, inputs: Sequence[PathLike | None] = ()) -> None:
     """Refuse, before any work, a picture that could not be drawn or saved."""
     _file_type(path)
     _require_matplotlib()
@@ -69,4 +69,4 @@ def _file_type(path: PathLike) -> str:
 
 def _require_matplotlib() -> None:
     if find_spec("matplotlib") is None:
-        raise OutputError("A plot needs matplotlib. Install the `plot` extra: pip install 'fastsvm[plot]'")
+        raise OutputError("A plot needs matplotlib. Install fastsvm's `plot` extra, or: pip install matplotlib")

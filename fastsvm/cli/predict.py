@@ -9,7 +9,8 @@ import click
 from fastsvm.cli import options as shared
 from fastsvm.cli.cluster import cluster_client, scheduler_option
 from fastsvm.cli.terminal import announce_compilation, say
-from fastsvm.files import check_writable
+from fastsvm.errors import SettingsError
+from fastsvm.files import COMPRESSED_ENDINGS, check_writable
 
 if TYPE_CHECKING:
     from fastsvm.model.model import Model
@@ -28,8 +29,10 @@ if TYPE_CHECKING:
 @shared.reading_options
 def predict(model_file: str, data: str, output: str | None, **options: Any) -> None:
     """Write one prediction for each row of DATA, in order."""
-    if output not in (None, "-"):
-        check_writable(output or "", [model_file, data])
+    if output is not None and output != "-":
+        if output.lower().endswith(COMPRESSED_ENDINGS):
+            raise SettingsError("The output is plain CSV or Parquet. End its name so, or pipe it into a compressor.")
+        check_writable(output, [model_file, data])
     from fastsvm.tables.counts import Counts
     from fastsvm.tables.output import write_predictions
 

@@ -1,10 +1,11 @@
 """Results to standard output; messages and progress to standard error. Users' text never steers the terminal."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 BAD_DATA, BAD_USAGE, NOT_CONVERGED, INTERRUPTED = 1, 2, 3, 130
 LOG_INTERVAL = 5  # seconds between progress lines where there is no terminal
@@ -16,17 +17,33 @@ def printable(text: object) -> str:
 
 
 def say(message: str) -> None:
-    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+    try:
+        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+    except OSError:  # a lost log must not end a fit
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send what is left to nowhere. Python flushes once more at exit, and would report the failure again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _print_result(text: str) -> None:
+    """A reader that has left, such as `head`, has all that it wants. The exit code stays the command's own."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        discard(sys.stdout)
 
 
 def show(lines: Iterable[str]) -> None:
-    print(*map(printable, lines), sep="\n")
+    _print_result("\n".join(map(printable, lines)))
 
 
 def show_json(result: dict[str, Any]) -> None:
     from fastsvm.model.report import finite_json
 
-    print(json.dumps(finite_json(result)))
+    _print_result(json.dumps(finite_json(result)))
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
@@ -71,7 +88,7 @@ def _bar() -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
-    columns = BarColumn(12), TextColumn("{task.description}", markup=False)
+    columns = BarColumn(8), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     bar.add_task("", total=1.0)
     return bar

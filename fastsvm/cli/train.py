@@ -1,6 +1,5 @@
 """fastsvm train"""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,8 +12,8 @@ from fastsvm.cli import options as shared
 from fastsvm.cli.cluster import cluster_client, scheduler_option, search_workers
 from fastsvm.cli.summary import describe
 from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
-from fastsvm.errors import NotSeparableError, SettingsError
-from fastsvm.files import check_writable
+from fastsvm.errors import NotSeparableError
+from fastsvm.files import check_model_output, check_writable
 
 if TYPE_CHECKING:
     from fastsvm.learn.checkpoint import Checkpoint
@@ -44,7 +43,10 @@ def train(data: str, output: str, **options: Any) -> None:
     """
     shared.settings(options)
     folds.optional_plan(options)
-    _check_outputs(data, output, options)
+    inputs = [data, options["warm_start"]]
+    check_model_output(output, inputs, {"--checkpoint": options["checkpoint"]})
+    if options["checkpoint"]:
+        check_writable(options["checkpoint"], inputs)
     from fastsvm.learn.checkpoint import Checkpoint
     from fastsvm.learn.job import Job
     from fastsvm.model.archive import load
@@ -59,34 +61,35 @@ def train(data: str, output: str, **options: Any) -> None:
         _evidence(options["as_json"]),
     ):
         job = Job(options["threads"], options["memory"], options["time_limit"], listener, checkpoint)
-        model, notes, results = _fit(client, data, options, job, warm)
-    model.save(output)
-    if checkpoint:
-        notes += [f"Resumed from {checkpoint.path}."] * checkpoint.resumed
-        (checkpoint.remove if model.report.status == "converged" else checkpoint.save)()
+        model, notes, results = _train(client, data, output, options, job, warm)
     finish(model, output, notes, options["as_json"], results)
 
 
-def _fit(
-    client: Any, data: str, options: dict[str, Any], job: "Job", warm: Any
+def _train(
+    client: Any, data: str, output: str, options: dict[str, Any], job: "Job", warm: Any
 ) -> tuple["Model", list[str], dict[str, Any]]:
-    """The model, its notes, and the JSON keys of --cv."""
+    """The saved model, its notes, and the JSON keys of --cv. Folds are checked before the fit, and run after it."""
     from fastsvm.learn.preparation import TrainingData
     from fastsvm.tables.counts import Counts
 
-    plan, counts = folds.optional_plan(options), Counts()
+    plan, counts, checkpoint = folds.optional_plan(options), Counts(), job.checkpoint
     read, fit = _reader_and_fitter(client, needs_rows=plan is not None)
     dataset = read(data, shared.read_options(options), shared.roles(options))
     settings, examples = shared.settings(options, dataset), TrainingData.of(dataset, counts=counts)
-    notes = dataset.notes
-    if plan is None:
+    with search_workers(client if plan else None) as workers:
+        notes, validation = dataset.notes, plan and folds.validation(dataset, settings, plan, job, workers)
         del dataset  # the matrix is all that a long fit needs
-        return fit(examples, settings, job, warm), [*notes, *counts.notes()], {}
-    plan.metric_for(settings.task)
-    model = fit(examples, settings, job, warm)
-    with search_workers(client) as workers:
-        lines, results = folds.cross_validated(dataset, settings, plan, job, workers)
-    return model, [*notes, *counts.notes(), *lines], results
+        model = fit(examples, settings, job, warm)
+        model.save(output)
+        notes = [*notes, *counts.notes()]
+        if checkpoint:
+            notes += [f"Resumed from {checkpoint.path}."] * checkpoint.resumed
+            if model.report.status == "converged":
+                checkpoint.remove()
+            elif checkpoint.save():
+                notes.append(f"The same command resumes from {checkpoint.path}.")
+        lines, results = folds.cross_validated(validation, settings) if validation else ([], {})
+    return model, notes + lines, results
 
 
 def _reader_and_fitter(client: Any, needs_rows: bool) -> tuple[Callable[..., "Dataset"], Callable[..., "Model"]]:
@@ -111,17 +114,6 @@ def finish(model: "Model", output: str, notes: list[str], as_json: bool, results
     if warning := model.report.warning():
         say(warning)
         raise click.exceptions.Exit(NOT_CONVERGED)
-
-
-def _check_outputs(data: str, output: str, options: dict[str, Any]) -> None:
-    checkpoint = options["checkpoint"]
-    if "-" in (output, checkpoint):
-        raise SettingsError("A model or checkpoint is a file. Give it a name, such as model.npz.")
-    check_writable(output, [data, options["warm_start"]])
-    if checkpoint:
-        if os.path.realpath(checkpoint) == os.path.realpath(output):
-            raise SettingsError("--checkpoint and -o need different files.")
-        check_writable(checkpoint, [data, options["warm_start"]])
 
 
 @contextmanager

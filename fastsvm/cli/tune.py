@@ -1,6 +1,5 @@
 """fastsvm tune"""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -14,8 +13,8 @@ from fastsvm.cli.plotting import check_plot
 from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
 from fastsvm.cli.train import finish
 from fastsvm.cli.trials import plot_trials, trial_lines, trials_json
-from fastsvm.errors import SettingsError
-from fastsvm.files import check_writable
+from fastsvm.errors import DataError
+from fastsvm.files import check_model_output
 
 if TYPE_CHECKING:
     from fastsvm.learn.search import Search
@@ -53,7 +52,9 @@ def tune(data: str, output: str, **options: Any) -> None:
     plan = folds.plan(options)
     options["C"] = next(iter(plan.Cs), None)  # for the conflicts that -C has with other options
     shared.settings(options)
-    _check_outputs(data, output, options["plot"])
+    check_model_output(output, [data], {"--plot": options["plot"]})
+    if options["plot"] is not None:
+        check_plot(options["plot"], [data])
     from fastsvm.learn.job import Job
     from fastsvm.learn.preparation import TrainingData
     from fastsvm.learn.search import Search
@@ -74,11 +75,11 @@ def tune(data: str, output: str, **options: Any) -> None:
             search = Search(dataset, shared.settings(options, dataset), plan, job, workers)
             search.run()
             model = search.refit(TrainingData.of(dataset, counts=counts))
-    except KeyboardInterrupt:
-        if search is not None:
+    except (KeyboardInterrupt, DataError) as error:
+        if search is not None and (search.best or isinstance(error, KeyboardInterrupt)):
             _report(search, options)
             if options["as_json"]:
-                show_json({"status": "interrupted"} | trials_json(search))
+                show_json({"status": "failed" if isinstance(error, DataError) else "interrupted"} | trials_json(search))
         raise
     model.save(output)
     _report(search, options)
@@ -86,16 +87,6 @@ def tune(data: str, output: str, **options: Any) -> None:
     finish(model, output, notes, options["as_json"], trials_json(search))
     if search.best is None:
         raise click.exceptions.Exit(NOT_CONVERGED)
-
-
-def _check_outputs(data: str, output: str, plot: str | None) -> None:
-    if output == "-":
-        raise SettingsError("A model is a file. Give it a name, such as model.npz.")
-    check_writable(output, [data])
-    if plot is not None:
-        if os.path.realpath(plot) == os.path.realpath(output):
-            raise SettingsError("--plot and -o need different files.")
-        check_plot(plot, [data])
 
 
 def _report(search: "Search", options: dict[str, Any]) -> None:

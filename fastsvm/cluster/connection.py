@@ -94,7 +94,9 @@ def _import_distributed() -> Any:
     try:
         import distributed
     except ImportError as error:
-        raise ClusterError("A cluster needs Dask. Install it with: pip install 'fastsvm[dask]'") from error
+        raise ClusterError(
+            "A cluster needs Dask. Install fastsvm's `dask` extra, or: pip install distributed"
+        ) from error
     return distributed
 
 

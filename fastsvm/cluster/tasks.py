@@ -60,10 +60,11 @@ class Pool(Executor):
         self._workers = workers(client)
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def share(self, data: Any) -> None:
-        """What this returns stands for the data in `submit`."""
+    def share(self, data: Any) -> str:
+        """Returns a stand-in for `submit`'s first argument. Each task gets the workers' current copy in its place."""
         self._data = data
         self._send(self._sent)
+        return "the shared data"
 
     def submit(self, function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> "Future[Result]":
         require_scheduler(self.client)

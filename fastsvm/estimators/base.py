@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -18,7 +19,7 @@ from fastsvm.learn.job import Job
 from fastsvm.learn.preparation import TrainingData
 from fastsvm.learn.progress import at_intervals
 from fastsvm.learn.trainer import fit
-from fastsvm.matrices import Array, Matrix, is_sparse
+from fastsvm.matrices import Array, Matrix, is_sparse, read_only
 from fastsvm.model.model import Model
 from fastsvm.model.report import Report
 from fastsvm.settings import Settings, Task
@@ -48,9 +49,21 @@ class BaseSVM(BaseEstimator):
         """A weight of 0 equals leaving the row out, and a weight of 2 equals repeating it."""
         job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
         settings = Settings(self._task, **self._settings())
-        data = self._training_data(X, y, sample_weight)
-        self._adopt(self._fit(data, settings, job, getattr(self, "model_", None) if self.warm_start else None), data)
+        with self._unchanged_on_failure():
+            data = self._training_data(X, y, sample_weight)
+            model = self._fit(data, settings, job, getattr(self, "model_", None) if self.warm_start else None)
+        self._adopt(model, data)
         return self
+
+    @contextmanager
+    def _unchanged_on_failure(self) -> Iterator[None]:
+        """Validation notes the new columns at once. A failed fit must not leave them beside the old model."""
+        before = self.__dict__.copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _fit(self, data: TrainingData, settings: Settings, job: Job, warm: Model | None) -> Model:
         if self.client is None:
@@ -134,7 +147,7 @@ class BaseSVM(BaseEstimator):
 
     @property
     def intercept_(self) -> Array:
-        return self._sign * self._model.machines.intercepts
+        return read_only(self._sign * self._model.machines.intercepts)
 
     @property
     def coef_(self) -> Matrix:
@@ -143,7 +156,7 @@ class BaseSVM(BaseEstimator):
         return self._like_input(self._sign * self._model.machines.hyperplanes(self._task != "outliers"))
 
     def _like_input(self, matrix: Matrix) -> Matrix:
-        return csr_matrix(matrix) if self._model.encoding.sparse else matrix
+        return csr_matrix(matrix) if self._model.encoding.sparse else read_only(matrix)
 
     def __getstate__(self) -> dict[str, Any]:
         """A connection cannot be stored, and a fitted model needs none. An address can."""

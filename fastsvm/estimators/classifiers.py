@@ -1,6 +1,7 @@
 """SVC and NuSVC."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from fastsvm.errors import SettingsError
 from fastsvm.estimators.base import BaseSVM
-from fastsvm.matrices import Array
+from fastsvm.matrices import Array, Matrix
 from fastsvm.model.model import Model
 
 
@@ -41,7 +42,12 @@ class BaseSVC(ClassifierMixin, BaseSVM):
 
     def predict(self, X: Any) -> Array:
         """The class with the largest decision value or, with probabilities, the most probable one."""
-        return self._ask(Model.predict, X)
+        return self._ask(self._predict, X)
+
+    def _predict(self, model: Model, matrix: Matrix, n_jobs: int | None) -> Array:
+        if bool(self.break_ties) != model.settings.break_ties:  # changed since the fit, which scikit-learn allows
+            model = replace(model, settings=replace(model.settings, break_ties=bool(self.break_ties)))
+        return model.predict(matrix, n_jobs)
 
     def decision_function(self, X: Any) -> Array:
         if self.decision_function_shape == "ovo" and self._sign < 0:

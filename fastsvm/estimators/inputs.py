@@ -15,25 +15,41 @@ from fastsvm.matrices import Array, Matrix, csr, is_sparse
 
 def features(estimator: Any, data: Any, reset: bool) -> Matrix:
     """A finite float32 or float64 array, or CSR. With `reset`, the estimator notes the columns."""
+    if is_sparse(data) and estimator.kernel == "precomputed":
+        raise TypeError("Sparse precomputed kernels are not supported.")
     if _is_plain(data) and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = data.shape[1]
         if estimator.n_features_in_ == data.shape[1]:
-            return data
-    if callable(estimator.kernel) and not is_sparse(data) and np.ndim(data[0:1]) == 1:
-        return np.fromiter(data, object, len(data))  # objects that only the kernel understands, such as strings
-    if is_sparse(data) and estimator.kernel == "precomputed":
-        raise TypeError("Sparse precomputed kernels are not supported.")
+            return csr(data) if is_sparse(data) else data
+    if callable(estimator.kernel) and not is_sparse(data):
+        return _as_given(estimator, data, reset)
     data = validate_data(estimator, data, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32], order="C")
     return csr(data) if is_sparse(data) else data
 
 
+def _as_given(estimator: Any, data: Any, reset: bool) -> Array:
+    """For the user's own kernel: a table keeps its type and its NaN, and anything else is one object per row."""
+    try:
+        array = np.asarray(data)
+    except ValueError:  # rows of different lengths
+        array = None
+    if array is None or array.ndim < 2:
+        return np.fromiter(data, object, len(data))
+    validate_data(estimator, data, reset=reset, skip_check_array=True)
+    return array
+
+
 def _is_plain(data: Any) -> bool:
-    if type(data) is not np.ndarray or data.ndim != 2 or not data.size or not data.flags.c_contiguous:
+    if type(data) is np.ndarray and data.flags.c_contiguous:
+        values = data.reshape(-1)
+    elif is_sparse(data) and data.format == "csr":
+        values = data.data
+    else:
         return False
-    if data.dtype != np.float64 and data.dtype != np.float32:
+    if data.ndim != 2 or 0 in data.shape or (values.dtype != np.float64 and values.dtype != np.float32):
         return False
-    return bool(np.isfinite(data).all()) if data.size < 1 << 16 else bool(abs(np.einsum("ij->", data)) < np.inf)
+    return bool(np.isfinite(values).all() if values.size < 1 << 16 else abs(np.einsum("i->", values)) < np.inf)
 
 
 def labels(estimator: Any, y: Any, matrix: Matrix) -> tuple[Array, Array]:

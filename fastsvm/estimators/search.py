@@ -67,8 +67,8 @@ class BaseSearch(BaseSVM):
         """Rows of one group share a fold. Weights count in the fits and in the scores."""
         job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
         settings = replace(Settings(self._task, **self._settings()), nu=self.nu, seed=self._seed())
-        data = self._training_data(X, y, sample_weight)
-        with self._workers() as workers:
+        with self._unchanged_on_failure(), self._workers() as workers:
+            data = self._training_data(X, y, sample_weight)
             model = self._search(Search(data, settings, self._plan(data, groups), job, workers), data)
         self._adopt(model, data)
         return self

@@ -97,6 +97,9 @@ class CachedGram(Gram):
 
         return write
 
+    def largest_among(self, rows: Array) -> float:
+        return self.gram.largest_among(rows)
+
     def float32_error(self) -> float:
         return self.gram.float32_error()
 

@@ -51,6 +51,9 @@ class PrecomputedGram(GivenGram):
             raise DataError(f"Precomputed matrix must be a square matrix. Input is a {count}x{width} matrix.")
         self.matrix = read_only(dense(matrix))
         self._inspect(count)
+        probe = np.asarray(np.random.default_rng(0).normal(size=count), self.matrix.dtype)  # sees every entry
+        if np.abs(self.matrix @ probe - probe @ self.matrix).max() > 1e-5 * self.largest_value * count**0.5:
+            raise DataError("The kernel matrix is not symmetric.")
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = np.zeros((targets.size, 2))

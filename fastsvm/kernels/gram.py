@@ -38,6 +38,10 @@ class Gram(ABC):
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         """A function that stores K[rows, columns] in block[slots]."""
 
+    def largest_among(self, rows: Array) -> float:
+        """A bound on |K| between these rows."""
+        return self.largest_value
+
     def float32_error(self) -> float:
         """About how far off a float32 value is; infinite where float32 will not do."""
         return np.inf
@@ -72,6 +76,9 @@ class TileGram(Gram):
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         panels = self.space.pack(columns, dtype, threads)
         return lambda rows, *rest: self.space.fill(self.space.rows, rows, panels, *rest)
+
+    def largest_among(self, rows: Array) -> float:
+        return self.space.value_bound(float(self.space.rows.norms[rows].max()))
 
     def float32_error(self) -> float:
         return self.space.float32_error()

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsvm.kernels import dense, sparse
 from fastsvm.kernels.dense import DensePanels, DenseRows
+from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.sparse import SparsePanels, SparseRows
 from fastsvm.kernels.vectors import aligned, padded
 from fastsvm.matrices import Array, Matrix, positions_in, read_only
@@ -117,17 +118,23 @@ class SparseLayout:
 Layout: TypeAlias = DenseLayout | SparseLayout
 
 
-def choose_layout(matrix: Matrix, centred: bool, norm_power: int, direct: bool = False) -> Layout:
+def choose_layout(matrix: Matrix, kernel: Kernel, centred: bool, direct: bool) -> Layout:
     """The cheaper layout. `centred` allows moving the origin; `direct` asks for one that can take differences."""
-    count, width = matrix.shape
-    if not isinstance(matrix, np.ndarray) and count * width > max(3 * matrix.nnz, 1 << 16):
-        return SparseLayout(matrix, None, norm_power, merging=direct)
-    sample = densify(matrix[:: max(1, count // SAMPLE)])
-    if count > SMALL and width > 16 and not direct:
-        # Centring on the median turns a column's commonest value into zero, however a one-hot column was scaled.
-        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if centred else np.zeros(width)
-        if np.mean(sample != centre) * HEAD_COST < 0.7 * DENSE_COST:
-            return SparseLayout(matrix, centre if centre.any() else None, norm_power)
-    if not centred or not count:
+    (count, width), norm_power = matrix.shape, kernel.norm_power
+    if not isinstance(matrix, np.ndarray):
+        # Merging is so slow that it is worth far more memory to avoid it.
+        most_cells = max(3 * matrix.nnz, min(200 * matrix.nnz, 1 << 25) if direct else 1 << 16)
+        if count * width > most_cells:
+            return SparseLayout(matrix, None, norm_power, merging=direct)
+    if not count:
         return DenseLayout(np.zeros(width), norm_power)
-    return DenseLayout(np.add.reduce(sample, axis=0, dtype=np.float64) / len(sample), norm_power)
+    sample, may_be_sparse = densify(matrix[:: max(1, count // SAMPLE)]), count > SMALL and width > 16 and not direct
+    centre = np.zeros(width)
+    if centred and (may_be_sparse or not kernel.radial):
+        # The median ignores far rows, and turns a column's commonest value into zero however it was scaled.
+        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    if may_be_sparse and np.mean(sample != centre) * HEAD_COST < 0.7 * DENSE_COST:
+        return SparseLayout(matrix, centre if centre.any() else None, norm_power)
+    if kernel.radial:  # the mean gives the smallest norms, and so the least rounding
+        centre = np.add.reduce(sample, axis=0, dtype=np.float64) / len(sample)
+    return DenseLayout(centre, norm_power)

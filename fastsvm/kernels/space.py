@@ -26,14 +26,14 @@ class Space:
     def __init__(self, matrix: Matrix, kernel: Kernel, threads: Threads, centred: bool = False) -> None:
         self.kernel = kernel
         for direct in (False, True):
-            self.layout = choose_layout(matrix, centred or kernel.radial, kernel.norm_power, direct)
+            self.layout = choose_layout(matrix, kernel, centred or kernel.radial, direct)
             self.rows = self.adopt(matrix, threads)
             self.largest_norm = float(self.rows.norms.max(initial=0.0))
             if not kernel.radial or kernel.gamma * self.largest_norm <= FLOAT64_LARGEST:
                 break
         self.direct = direct
         self.formula = kernel.formula(direct or (kernel.name == "laplacian" and isinstance(self.layout, DenseLayout)))
-        self.largest_value = self._largest_value()
+        self.largest_value = self.value_bound(self.largest_norm)
 
     def adopt(self, matrix: Matrix, threads: Threads) -> Rows:
         """Other rows, in this layout."""
@@ -42,10 +42,11 @@ class Space:
             raise DataError("The features are so large that the kernel overflows, or they hold NaN. Scale them.")
         return rows
 
-    def _largest_value(self) -> float:
+    def value_bound(self, norm: float) -> float:
+        """On |K| between rows of up to this norm."""
         if self.formula.curve != POWER:
             return 1.0
-        base = self.formula.scale * self.largest_norm + abs(self.formula.constant)
+        base = self.formula.scale * norm + abs(self.formula.constant)
         if base > 1 and self.formula.degree * np.log10(base) > 150:
             raise DataError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
         return base**self.formula.degree

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,32 +12,48 @@ from fastsvm.matrices import Array
 
 FOLDS = 3
 LEAST_PER_CLASS = 2 * FOLDS  # with fewer, a fold's machine says little about the whole one
+# Held-out scores this clearly reversed are an artefact, as when a row that stands for many is held out while the same
+# row with the other label stays in. Noise gives a slope near 0.
+INVERTED = -0.5
 
 
-def calibrate(examples: Examples, own: Array, refit: Callable[[int, Array], Array], seed: int) -> tuple[float, float]:
-    """Slope and offset. refit(fold, held_out) scores those examples without them; `own` are the whole machine's."""
-    positive, count, scores = examples.target > 0, own.size, own
+class Copies(NamedTuple):
+    """The user's rows behind a machine's examples. Several share an example where equal rows were merged."""
+
+    examples: Array
+    weights: Array
+
+
+def calibrate(
+    examples: Examples, copies: Copies, own: Array, refit: Callable[[int, Array, Array], Array], seed: int
+) -> tuple[float, float]:
+    """Slope and offset. `own` are the whole machine's scores.
+
+    refit(fold, weights, scored) fits the examples with those weights, and returns the scores of those in `scored`.
+    The slope is kept above 0: a higher score never lowers the probability, even where the scores are noise.
+    """
+    positive, count = examples.target[copies.examples] > 0, copies.examples.size
+    scores = own = own[copies.examples]
     if LEAST_PER_CLASS <= np.count_nonzero(positive) <= count - LEAST_PER_CLASS:
         folds, scores = np.empty(count, np.int64), np.empty(count)
         folds[np.argsort(np.random.default_rng(seed).random(count) + positive)] = np.arange(count) % FOLDS
         for fold in range(FOLDS):
-            scores[folds == fold] = refit(fold, folds == fold)
-    return fit_sigmoid(scores, positive, examples.weights)
+            held_out = folds == fold
+            weights = np.bincount(copies.examples, copies.weights * ~held_out, examples.rows.size)
+            scores[held_out] = refit(fold, weights, copies.examples[held_out])
+    slope, offset = fit_sigmoid(scores, positive, copies.weights)
+    if slope * np.abs(scores).mean() < INVERTED:
+        slope, offset = fit_sigmoid(own, positive, copies.weights)
+    return (slope, offset) if slope > 0 else (1e-9, fit_sigmoid(np.zeros(count), positive, copies.weights)[1])
 
 
 def fit_sigmoid(scores: Array, positive: Array, weights: Array) -> tuple[float, float]:
-    """Weighted maximum likelihood by damped Newton steps, with Platt's targets just inside 0 and 1.
-
-    The slope is kept above 0: a higher score never lowers the probability, even where the scores are noise.
-    """
+    """Weighted maximum likelihood by damped Newton steps, with Platt's targets just inside 0 and 1."""
     positives = np.count_nonzero(positive)
     targets = np.where(positive, (positives + 1) / (positives + 2), 1 / (positive.size - positives + 2))
     weights, size = weights / weights.sum(), float(np.abs(scores).mean()) or 1.0
     slope, offset = _newton(scores / size, targets, weights)
-    if slope > 0:
-        return slope / size, offset
-    prior = float((weights * targets).sum())
-    return 1e-6 / size, math.log(prior / (1 - prior))
+    return slope / size, offset
 
 
 @jit

@@ -85,6 +85,7 @@ class Checkpoint:
         return True
 
     def remove(self) -> None:
+        self._stored.clear()  # so that a later interrupt does not bring it back
         with suppress(FileNotFoundError):
             os.remove(self.path)
 

@@ -94,11 +94,20 @@ class Validation:
             for gamma in _middle_out(list(paths))
             for fold in folds
         ]
+        if self.deadline < math.inf and patience is None:
+            # A large C could hold up the first folds until time is up, with no trial finished. So the small go first.
+            tasks = sorted((replace(task, Cs=(C,)) for task in tasks for C in task.Cs), key=lambda task: task.Cs)
         watch = Watch(self.job.threads.count, self.job.threads, self.deadline, self._report)
         if self.workers is None:
             run_here(self.study, tasks, self._record, watch, self._at_most)
         else:
             run_elsewhere(self._handle, tasks, self._record, watch, self.workers)
+
+    def reject(self, point: Point, error: str) -> None:
+        """Mark a point's trials as failed."""
+        for key, trial in self._trials.items():
+            if trial.point == point:
+                self._trials[key] = replace(trial, status="failed", score=math.nan, deviation=math.nan, error=error)
 
     @cached_property
     def _handle(self) -> Any:

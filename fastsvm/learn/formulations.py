@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsvm.kernels.gram import Gram
 from fastsvm.matrices import Array
 from fastsvm.settings import Settings
 from fastsvm.solver.problem import Hulls, Problem, Solution
 
 MARGIN_FLOOR = 1e-5  # of the data's radius: a thinner hard margin could not be proved in float64
-NU_FLOOR = 1e-7  # the same for the reduced hulls of nu-SVC, where it only tells an empty solution
 
 
 class Examples(NamedTuple):
@@ -47,11 +47,11 @@ def bounds(settings: Settings, weights: Array) -> Array:
     return settings.C * weights if uses_c else weights
 
 
-def pose(settings: Settings, examples: Examples, largest_value: float, guess: Array | None = None) -> Problem:
+def pose(settings: Settings, examples: Examples, gram: Gram, guess: Array | None = None) -> Problem:
     """`guess` is each example's coefficient as a signed share of its bound; it need not be feasible."""
     rows, target, weights = examples
     if settings.hard_margin:
-        return _hard_margin(examples, largest_value, guess)
+        return _hard_margin(examples, gram.largest_among(rows), guess)
     bound = bounds(settings, weights)
     start = None if guess is None else guess * bound
     mass = settings.nu * float(bound.sum()) if settings.nu else 0.0
@@ -62,7 +62,7 @@ def pose(settings: Settings, examples: Examples, largest_value: float, guess: Ar
         if settings.nu is None:
             return Problem(rows, -target, lower, upper).starting_near(start, [0.0])
         mass = min(mass, 2 * float(upper.sum()), -2 * float(lower.sum()))  # class weights can leave less than nu asks
-        hulls = Hulls(mass, (NU_FLOOR * mass / 2) ** 2 * largest_value)
+        hulls = Hulls(mass)
         return Problem(rows, 0.0, lower, upper, group=target < 0, hulls=hulls).starting_near(
             start, [mass / 2, -mass / 2]
         )

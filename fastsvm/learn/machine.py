@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsvm.errors import DataError
 from fastsvm.kernels.gram import Gram
-from fastsvm.learn.calibration import calibrate
+from fastsvm.learn.calibration import Copies, calibrate
 from fastsvm.learn.formulations import Examples, Machine, bounds, interpret, pose, tolerance
 from fastsvm.learn.job import Job
 from fastsvm.matrices import Array
@@ -42,7 +42,7 @@ class MachineFit:
 
     def solve(self, examples: Examples, guess: Array | None = None) -> Machine:
         settings = self.settings
-        problem = pose(settings, examples, self.gram.largest_value, guess)
+        problem = pose(settings, examples, self.gram, guess)
         solution = self._run(self.name, problem, Stopping(tolerance(settings), settings.max_iter, settings.shrinking))
         if settings.hard_margin and solution.status == "converged":
             solution = self._polish(problem, solution)
@@ -61,7 +61,7 @@ class MachineFit:
             return machine
         return replace(better, steps=machine.steps + better.steps, tube=0.0)
 
-    def calibrate(self, examples: Examples, whole: Machine) -> tuple[float, float]:
+    def calibrate(self, examples: Examples, copies: Copies, whole: Machine) -> tuple[float, float]:
         """Each fold starts from the whole solution, and needs no proof: only its sigmoid is kept."""
         settings, guess = self.settings, _by_example(examples, whole)
         guess /= 1.0 if settings.hard_margin else bounds(settings, examples.weights)
@@ -77,16 +77,16 @@ class MachineFit:
         # Examples far outside the margin stay outside it in a fold. But nu counts them, so it needs them all.
         matters = (own * examples.target < FOLD_MARGIN) | (settings.nu is not None)
 
-        def refit(fold: int, held_out: Array) -> Array:
-            kept = np.flatnonzero(matters & ~held_out)
-            rest = examples.take(kept)
+        def refit(fold: int, weights: Array, scored: Array) -> Array:
+            kept = np.flatnonzero(matters & (weights > 0))
+            rest = examples._replace(weights=weights).take(kept)
             if not ((rest.target > 0).any() and (rest.target < 0).any()):
-                return own[held_out]
-            problem = pose(settings, rest, self.gram.largest_value, guess[kept])
+                return own[scored]
+            problem = pose(settings, rest, self.gram, guess[kept])
             machine = interpret(settings, rest, self._run(f"{self.name} fold {fold}", problem, stopping))
-            return scores(machine, examples.rows[held_out])
+            return scores(machine, examples.rows[scored])
 
-        return calibrate(examples, own, refit, settings.seed)
+        return calibrate(examples, copies, own, refit, settings.seed)
 
     def _backend(self, problem: Problem) -> Backend:
         if isinstance(self.gram, RemoteGram):

@@ -14,7 +14,7 @@ from fastsvm.settings import Settings
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.encoding import Encoding
 from fastsvm.tables.scaling import Scaling, column_moments, default_method
-from fastsvm.tables.wording import listed, quoted
+from fastsvm.tables.wording import quoted
 
 if TYPE_CHECKING:
     from fastsvm.tables.dataset import Dataset
@@ -126,7 +126,7 @@ def _class_weights(given: Mapping[Any, float] | str | None, classes: Array, code
     labels = classes.tolist()
     unknown = [label for label in given if label not in labels]
     if unknown and len(given) - len(unknown) < len(labels):  # a fold may lack a class, but a slip leaves one unnamed
-        raise DataError(f"class_weight names {listed(unknown)}, but the classes are {listed(labels)}.")
+        raise DataError(f"class_weight names {unknown[:20]}, but the classes are {labels[:20]}.")
     return np.array([float(given.get(label, 1.0)) for label in labels])
 
 

@@ -23,10 +23,10 @@ class Progress:
     machines: int
 
     def __str__(self) -> str:
-        pairs = f"{self.machines_done:,} of {self.machines:,} machines done, " if self.machines > 1 else ""
-        left = "" if self.seconds_left is None else f", about {clock(self.seconds_left)} left"
+        pairs = f"{self.machines_done}/{self.machines} fits, " if self.machines > 1 else ""
+        left = "" if self.seconds_left is None else f", ~{clock(self.seconds_left)} left"
         state = f"violation {self.violation:.3g}, {self.support_vectors:,} support vectors"
-        return f"{pairs}{state}, {clock(self.seconds)} elapsed{left}"
+        return f"{clock(self.seconds)} elapsed{left}: {pairs}{state}"
 
 
 def clock(seconds: float) -> str:

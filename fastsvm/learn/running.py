@@ -14,6 +14,7 @@ from fastsvm.learn.trials import Outcome, Study, Task, outcomes
 from fastsvm.threads import Threads
 
 Record = Callable[[Task, float, Outcome], None]  # (task, C, outcome), from any thread
+GRACE = 1.0  # seconds after the deadline, for running tasks to hand in what they have
 
 
 class OutOfTime(Exception):
@@ -69,6 +70,17 @@ def run_task(study: Study, task: Task, threads: int, seconds: float, parent: Cal
 
 def run_elsewhere(handle: Any, tasks: Sequence[Task], record: Record, watch: Watch, workers: Workers) -> None:
     pending: dict[Future[list[Outcome]], Task] = {}
+
+    def collect() -> bool:
+        """Record the tasks that have ended. Returns whether time ran out in one."""
+        is_short = False
+        for future in [future for future in pending if future.done()]:  # `wait` can overlook a cancelled one
+            task = pending.pop(future)
+            for C, outcome in zip(task.Cs, future.result(), strict=False):
+                record(task, C, outcome)
+            is_short |= len(future.result()) < len(task.Cs)
+        return is_short
+
     try:
         for task in tasks:
             watch.check()
@@ -77,12 +89,12 @@ def run_elsewhere(handle: Any, tasks: Sequence[Task], record: Record, watch: Wat
         while pending:
             watch.check()
             wait(pending, INTERVAL, "FIRST_COMPLETED")
-            for future in [future for future in pending if future.done()]:  # `wait` can overlook a cancelled one
-                task = pending.pop(future)
-                for C, outcome in zip(task.Cs, future.result(), strict=False):
-                    record(task, C, outcome)
-                if len(future.result()) < len(task.Cs):
-                    raise OutOfTime
+            if collect():
+                raise OutOfTime
+    except OutOfTime:
+        wait(pending, GRACE)
+        collect()
+        raise
     except (BrokenExecutor, CancelledError) as error:
         raise ClusterError(f"The executor lost a task ({error!r}). Check its workers and their memory.") from error
     finally:

@@ -1,8 +1,9 @@
 """From a table to a tuned model, and the cross-validated score of a single setting."""
 
 from dataclasses import replace
+from typing import Any
 
-from fastsvm.errors import DataError
+from fastsvm.errors import DataError, NotSeparableError
 from fastsvm.learn.cross_validation import Validation
 from fastsvm.learn.halving import explore
 from fastsvm.learn.held_out import Source
@@ -48,8 +49,8 @@ class Search(Validation):
 
     @property
     def choice(self) -> Point:
-        """The best point or, if time ran out before any had a score, the first."""
-        return self.best.point if self.best else Point(self.Cs.values[0], self.gammas.values[0])
+        """The best point or, if time ran out before any had a score, a cheap one."""
+        return self.best.point if self.best else Point(min(self.Cs.values), self.gammas.values[0])
 
     def named(self, point: Point) -> dict[str, float | str]:
         """Without a parameter that the model lacks."""
@@ -57,8 +58,17 @@ class Search(Validation):
 
     def refit(self, data: TrainingData) -> Model:
         """From a cold start, so that a plain fit with these parameters gives the same model."""
+        if self.settings.hard_margin:
+            data = replace(data, owned=False)  # it may be needed again
         fitter = (self.workers and self.workers.fit) or fit
-        return fitter(data, replace(self.settings, **self.named(self.choice)), self.job)  # type: ignore[arg-type]
+        while True:
+            point: dict[str, Any] = self.named(self.choice)
+            try:
+                return fitter(data, replace(self.settings, **point), self.job)
+            except NotSeparableError:  # every fold can have a margin that all the rows lack
+                if len(self.ranking()) < 2:
+                    raise
+                self.reject(self.choice, f"With gamma = {self.choice.gamma}, the rows as a whole have no hard margin.")
 
     def warnings(self) -> list[str]:
         """Why the choice may not be the best one."""
@@ -86,11 +96,8 @@ class Search(Validation):
         return advice
 
 
-def cross_validate(
-    source: Source, settings: Settings, plan: Plan, job: Job, workers: Workers | None = None
-) -> Validation:
-    """Its one trial is for the C and gamma of the settings. It has none if the job's time ran out."""
-    validation = Validation(source, settings, plan, job, workers)
+def cross_validate(validation: Validation, settings: Settings) -> None:
+    """Add the one trial for the C and gamma of the settings, unless the job's time runs out."""
     try:
         validation.evaluate([Point(settings.C, settings.gamma)])
     except OutOfTime:
@@ -100,4 +107,3 @@ def cross_validate(
             validation.notes.append(f"The cross-validation failed. {trial.error.splitlines()[0]}")
         elif trial.status != "converged":
             validation.notes.append(f"Not every fold converged ({trial.status}).")
-    return validation

@@ -10,7 +10,7 @@ from fastsvm.kernels.given import CallableGram, GivenGram, PrecomputedGram
 from fastsvm.kernels.gram import Gram, TileGram
 from fastsvm.kernels.linear import LinearGram
 from fastsvm.learn.assembly import assemble
-from fastsvm.learn.calibration import FOLDS
+from fastsvm.learn.calibration import FOLDS, Copies
 from fastsvm.learn.duplicates import Duplicates
 from fastsvm.learn.formulations import Examples, Machine, bounds
 from fastsvm.learn.job import Job
@@ -107,9 +107,17 @@ class Trainer:
         try:
             machine = fitting.solve(examples, start.guess(pair, examples, settings, gram, threads) if start else None)
         except NoMargin as failure:
-            features, radius = self.data.matrix if self.kernel.name == "linear" else None, self.gram.largest_value**0.5
+            features = self.data.matrix if self.kernel.name == "linear" else None
+            radius = gram.largest_among(examples.rows) ** 0.5
             raise refusal(examples, failure.solution, radius, features, self.data, pair) from None
-        return machine, fitting.calibrate(examples, machine) if settings.probability else (0.0, 0.0)
+        sigmoid = fitting.calibrate(examples, self._copies(pair, examples), machine) if settings.probability else (0, 0)
+        return machine, sigmoid
+
+    def _copies(self, pair: tuple[int, int], examples: Examples) -> Copies:
+        if self.duplicates is None:
+            return Copies(np.arange(examples.rows.size), examples.weights)
+        rows = np.flatnonzero(np.isin(self.data.target, pair) & (self.data.weights > 0))
+        return Copies(np.searchsorted(examples.rows, self.duplicates.first[rows]), self.data.weights[rows])
 
     def cached_gram(self, rows: Array, memory: float) -> Gram:
         """For a machine over these rows."""

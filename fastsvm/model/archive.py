@@ -38,6 +38,10 @@ def write_archive(path: PathLike, kind: str, header: Mapping[str, Any], arrays: 
 def read_archive(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
     """The header and the arrays. Whatever goes wrong, in the caller's block too, is reported as damage."""
     try:
+        with open(path, "rb") as stream:
+            if stream.read(2) != b"PK":
+                hint = " MODEL comes before DATA, and a LIBSVM model needs `fastsvm convert` first." * (kind == "model")
+                raise ModelError(f"{path} is not a fastsvm {kind}, or is damaged.{hint}")
         with open(path, "rb") as stream, zipfile.ZipFile(stream) as archive:
             size = stream.seek(0, 2)
             require(sum(entry.file_size for entry in archive.infolist()) <= MOST_INFLATION * size, "declared sizes")

@@ -13,7 +13,7 @@ from fastsvm.kernels.function import Kernel
 from fastsvm.matrices import Array, Matrix, csr, is_sparse
 from fastsvm.model.machines import Machines
 from fastsvm.model.report import Report
-from fastsvm.model.scoring import Scorer, make_scorer
+from fastsvm.model.scoring import Scorer, finite, make_scorer
 from fastsvm.model.votes import class_scores, probabilities
 from fastsvm.settings import Settings
 from fastsvm.tables.encoding import Encoding
@@ -132,8 +132,8 @@ class Model:
         if count <= 1:
             return work(self._scaled(matrix), _ONE_THREAD)
         threads = Threads(usable_cores(n_jobs))
-        stays_sparse = is_sparse(matrix) and is_sparse(self.machines.vectors)
-        step = min(self.batch_rows, max(96, BATCH_CELLS // (100 if stays_sparse else self.encoding.width)))
+        stays_sparse = is_sparse(matrix) and is_sparse(self.machines.vectors) and self.scorer.keeps_sparse
+        step = min(self.batch_rows, max(16, BATCH_CELLS // (100 if stays_sparse else self.encoding.width)))
         if count <= step:
             return work(self._scaled(matrix), threads)
         return np.concatenate([work(self._scaled(matrix[at : at + step]), threads) for at in range(0, count, step)])
@@ -152,10 +152,7 @@ class Model:
     def _scores(self, matrix: Matrix, threads: Threads) -> Array:
         if self._is_wider(matrix):
             return self._wider_scores(matrix, threads)
-        scores = self.scorer.scores(matrix, threads)
-        if not np.isfinite(scores).all():
-            raise DataError("A score is not finite: the features hold NaN or infinity, or overflow the kernel.")
-        return scores
+        return finite(self.scorer.scores(matrix, threads))
 
     def _wider_scores(self, matrix: Any, threads: Threads) -> Array:
         """Features that training never saw are 0 in every vector: they add to each distance, and to no product."""

@@ -36,11 +36,12 @@ class Report:
         advice = {
             "time_limit": "The time limit was reached. Allow more time, or continue from this model with a warm start.",
             "max_iter": "The limit on iterations was reached. Raise it, or scale the features.",
-            "stalled": "The solver has stopped making progress. Scale the features, lower C, or raise tol.",
+            "stalled": "The solver has stopped making progress, or float64 is too coarse here to prove the tolerance. "
+            "Scale the features, lower C, or raise tol.",
         }.get(self.status)
         if self.status == "stalled" and not math.isfinite(self.kkt_violation):
             return (
-                "Not converged: two classes overlap by more than nu allows, so no margin lies between them, and the "
-                "larger one wins everywhere. Raise nu, change the kernel, or use C instead."
+                "Not converged: no margin lies between two classes, so the larger one wins everywhere. They overlap by "
+                "more than nu allows, or the kernel is indefinite. Raise nu, change the kernel, or use C instead."
             )
         return advice and f"Not converged: the KKT violation is {self.kkt_violation:.3g}. {advice}"

@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from fastsvm.errors import DataError
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import call_kernel, spans
-from fastsvm.kernels.layout import Panels
+from fastsvm.kernels.layout import Panels, SparseLayout
 from fastsvm.kernels.space import Space
 from fastsvm.kernels.vectors import padded
 from fastsvm.matrices import Array, Matrix, compact, csr, dense
@@ -15,10 +16,19 @@ from fastsvm.model.votes import PairSums
 from fastsvm.threads import Threads
 
 SCREENING_FROM = 300e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
+LEAST_ROWS = 16  # fewer take as long, since they wait for the vectors to come from memory
+
+
+def finite(scores: Array) -> Array:
+    if not np.isfinite(scores).all():
+        raise DataError("A score is not finite: the features hold NaN or infinity, or overflow the kernel.")
+    return scores
 
 
 class Scorer:
     """For a precomputed or callable kernel. The subclasses compute the values themselves."""
+
+    keeps_sparse = False  # whether sparse rows are scored without being made dense
 
     def __init__(self, machines: Machines, kernel: Kernel) -> None:
         self.machines, self.kernel = machines, kernel
@@ -43,13 +53,13 @@ class Scorer:
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
         """For a single machine, whether each float64 score is 0 or more."""
-        return self.scores(matrix, threads)[:, 0] >= 0
+        return finite(self.scores(matrix, threads))[:, 0] >= 0
 
 
 class LinearScorer(Scorer):
     def __init__(self, machines: Machines, kernel: Kernel, balanced: bool) -> None:
         super().__init__(machines, kernel)
-        self.w = machines.hyperplanes(balanced)
+        self.w, self.keeps_sparse = machines.hyperplanes(balanced), True
         if not isinstance(self.w, np.ndarray):
             self.used = np.unique(self.w.indices)
             self.by_feature = compact(self.w, self.used).T.tocsr()
@@ -70,6 +80,7 @@ class TileScorer(Scorer):
         self.space = Space(machines.vectors, kernel, threads)
         self.panels, self.weights = self._pack(np.float64, threads)
         self.row_cost = self.space.layout.cost * machines.support.size
+        self.keeps_sparse = isinstance(self.space.layout, SparseLayout) and self.space.layout.centre is None
         self.can_screen = kernel.radial and self.space.float32_error() < np.inf
 
     def _pack(self, dtype: type, threads: Threads) -> tuple[Panels, Array]:
@@ -103,7 +114,7 @@ class TileScorer(Scorer):
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
         """Float32 settles every row whose score is further from 0 than its worst-case rounding."""
-        if not self.can_screen or matrix.shape[0] * self.row_cost < SCREENING_FROM:
+        if not self.can_screen or max(matrix.shape[0], LEAST_ROWS) * self.row_cost < SCREENING_FROM:
             return super().signs(matrix, threads)
         rows, (panels, weights) = self.space.adopt(matrix, threads), self._narrow
         intercept = self.machines.intercepts[0]
@@ -112,7 +123,7 @@ class TileScorer(Scorer):
         bounds = self.space.rounding(rows.norms, sums[:, 1], np.abs(self.weights).sum())
         doubtful = np.flatnonzero(~(np.abs(scores) > bounds))
         scores[doubtful] = self.space.sums(rows, doubtful, self.panels, self.weights, threads)[:, 0] + intercept
-        return scores >= 0
+        return finite(scores) >= 0
 
 
 def make_scorer(machines: Machines, kernel: Kernel, balanced: bool, threads: Threads) -> Scorer:

@@ -29,7 +29,7 @@ class Hulls:
     """
 
     mass: float  # the sum of |beta|
-    floor: float  # there is no margin if beta' K beta can be this small
+    floor: float = 0.0  # there is no margin if beta' K beta can be this small, or as small as its own rounding
 
 
 @dataclass

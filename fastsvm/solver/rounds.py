@@ -15,7 +15,7 @@ from fastsvm.solver.backend import Backend
 from fastsvm.solver.block import solve_block
 from fastsvm.solver.problem import BETA, Hulls, Solution, Status
 from fastsvm.solver.proof import prove
-from fastsvm.solver.tally import GAP, OBJECTIVE, QUADRATIC, Tally
+from fastsvm.solver.tally import GAP, OBJECTIVE, QUADRATIC, QUADRATIC_NOISE, Tally
 from fastsvm.solver.working_set import WorkingSet
 from fastsvm.threads import Threads
 
@@ -63,7 +63,8 @@ class _Run:
         while True:
             ended = self._stage(depth, narrow)
             tally = prove(backend) if self.stopping.proof or ended else backend.tally()
-            if self.hulls and abs(tally.total(QUADRATIC)) <= self.hulls.floor:
+            rounding = 50 * tally.total(QUADRATIC_NOISE) * self.stopping.proof
+            if self.hulls and abs(tally.total(QUADRATIC)) <= max(self.hulls.floor, rounding):
                 return self._finish(tally, "no_margin")
             self.noise = tally.noisy_violation - tally.violation if self.stopping.proof else 0.0
             if tally.violation + self.noise <= self.stopping.tol * self._margin(tally):

@@ -10,9 +10,10 @@ from fastsvm.matrices import Array
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, UPPER
 
 # Per group. The first four are maxima: the highest error that can fall, minus the lowest that can rise, and the two
-# again with each error's float64 noise against it. The rest are sums; the last counts the zero betas that
+# again with each error's float64 noise against it. The rest are sums; WAITING counts the zero betas that
 # are on the wrong side of their level.
 HIGH, MINUS_LOW, NOISY_HIGH, NOISY_MINUS_LOW, FREE, FREE_ERRORS, OBJECTIVE, QUADRATIC, GAP, WAITING = range(10)
+QUADRATIC_NOISE = 10
 NOISE = 2.0  # float64 noise is taken as this many magnitudes
 
 
@@ -35,6 +36,7 @@ def _count(table: Array, level_0: float, level_1: float, out: Array) -> None:
             out[group, FREE_ERRORS] += error
         out[group, OBJECTIVE] += beta * (error + table[LINEAR, at]) / 2
         out[group, QUADRATIC] += beta * (error - table[LINEAR, at])
+        out[group, QUADRATIC_NOISE] += abs(beta) * noise
         excess = error - (level_1 if group else level_0)
         gap = max(excess * down, -excess * up)
         out[group, GAP] += gap
@@ -54,7 +56,7 @@ class Tally:
     @classmethod
     def of(cls, table: Array, levels: Sequence[float] = (0.0, 0.0)) -> "Tally":
         """The gap is measured against `levels`."""
-        counts = np.empty((2, 10))
+        counts = np.empty((2, 11))
         _count(table, levels[0], levels[1], counts)
         return cls(counts)
 
