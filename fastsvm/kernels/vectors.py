@@ -39,7 +39,7 @@ def padded(count: int, dtype: type) -> int:
 
 def aligned(count: int, dtype: type) -> Array:
     """An uninitialised array that starts on a cache line, where it is long enough for that to repay the trouble."""
-    if count < 16384:
+    if count < 2048:
         return np.empty(count, dtype)
     raw: Array = np.empty(count + 16, dtype)
     skip = -raw.ctypes.data % 64 // raw.itemsize

@@ -13,7 +13,7 @@ from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE,
 # again with each error's float64 noise against it. The rest are sums; WAITING counts the zero betas that
 # are on the wrong side of their level.
 HIGH, MINUS_LOW, NOISY_HIGH, NOISY_MINUS_LOW, FREE, FREE_ERRORS, OBJECTIVE, QUADRATIC, GAP, WAITING = range(10)
-QUADRATIC_NOISE = 10
+QUADRATIC_NOISE = 10  # how far off QUADRATIC may be
 NOISE = 2.0  # float64 noise is taken as this many magnitudes
 
 
