@@ -14,6 +14,8 @@ from sklearn.preprocessing import StandardScaler
 from fastsvm import load
 from fastsvm.learn import cross_validation
 from fastsvm.learn.folds import bands, make_folds
+from fastsvm.learn.path import PathTrainer
+from fastsvm.learn.running import OutOfTime
 from tests.examples import DATA, blobs, wave, write_csv
 
 MOONS = DATA / "moons.csv"
@@ -132,3 +134,17 @@ def test_no_time_at_all_saves_an_untuned_model(cli):
 def test_refusals(cli, options, code, message):
     assert message in cli("tune", MOONS, "-o", "model.npz", *options, code=code).stderr
     assert not Path("model.npz").exists()
+
+
+def test_a_deadline_finds_the_cheap_trials_finished(cli, monkeypatch):
+    """Time runs out in the first fit at the large C, with fewer threads than folds."""
+    fit = PathTrainer.fit
+
+    def fit_until_late(trainer, settings):
+        if settings.C > 1:
+            raise OutOfTime
+        return fit(trainer, settings=settings)
+
+    monkeypatch.setattr(PathTrainer, "fit", fit_until_late)
+    result = tune(cli, DATA / "moons.csv", "-C", "1000,1", "--gamma", 1, "--time-limit", 1e6, "--threads", 1)
+    assert result["search_status"] == "time_limit" and result["best"] == {"C": 1, "gamma": 1}
