@@ -188,3 +188,14 @@ def test_class_weights_keep_their_effect_under_probabilities_and_nu():
 def test_a_bad_parameter_is_named(bad):
     with pytest.raises(fastsvm.SettingsError, match=next(iter(bad))):
         SVC(**bad).fit(*blobs())
+
+
+def test_derived_attributes_and_methods():
+    x, y = blobs(150, classes=3)
+    x, y = x[y > 0][:-20], y[y > 0][:-20]
+    svc = SVC(probability=True, class_weight="balanced").fit(x, y)
+    np.testing.assert_allclose(svc.class_weight_, svm.SVC(class_weight="balanced").fit(x, y).class_weight_)
+    earlier = 1 / (1 + np.exp(svc.probA_ * -svc.decision_function(x) + svc.probB_))
+    np.testing.assert_allclose(np.exp(svc.predict_log_proba(x))[:, 0], earlier, atol=1e-7)
+    ours, theirs = (home.OneClassSVM(nu=0.33, tol=1e-9).fit(x) for home in (fastsvm, svm))
+    np.testing.assert_allclose(ours.score_samples(x), theirs.score_samples(x), atol=1e-5)

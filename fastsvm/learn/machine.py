@@ -18,7 +18,7 @@ from fastsvm.solver.rounds import Stopping, solve
 from fastsvm.threads import Threads
 
 FOLD_TOL = 0.1  # scores this close are plenty to fit a sigmoid's two parameters
-FOLD_MARGIN = 1.3
+FOLD_MARGIN = 1.3  # a fold leaves out the examples whose margin in the whole solution is larger
 LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
 # A hard margin is meant as geometry, so one with few support vectors is taken on to about rounding level.
 POLISH_TOL, POLISH_SUPPORT, POLISH_STEPS = 1e-10, 500, 300_000
@@ -56,14 +56,14 @@ class MachineFit:
         if np.abs(machine.coefficients).sum() > mass * (1 - 1e-6) or machine.status in ("time_limit", "max_iter"):
             return machine
         plain = replace(self, name=f"{self.name} plain", settings=replace(self.settings, nu=None, epsilon=0.0))
-        better = plain.solve(examples, _by_example(examples, machine) / limits)
+        better = plain.solve(examples, by_example(examples, machine) / limits)
         if better.status != "converged" or np.abs(better.coefficients).sum() > mass:
             return machine
         return replace(better, steps=machine.steps + better.steps, tube=0.0)
 
     def calibrate(self, examples: Examples, copies: Copies, whole: Machine) -> tuple[float, float]:
         """Each fold starts from the whole solution, and needs no proof: only its sigmoid is kept."""
-        settings, guess = self.settings, _by_example(examples, whole)
+        settings, guess = self.settings, by_example(examples, whole)
         guess /= 1.0 if settings.hard_margin else bounds(settings, examples.weights)
         stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, proof=False)
         dtype = np.float32 if self.gram.float32_error() * np.abs(whole.coefficients).sum() < 10 else np.float64
@@ -135,7 +135,7 @@ class MachineFit:
         return replace(solution, status="time_limit") if is_late and solution.status == "max_iter" else solution
 
 
-def _by_example(examples: Examples, machine: Machine) -> Array:
+def by_example(examples: Examples, machine: Machine) -> Array:
     """The solver's beta for each example."""
     beta = np.zeros(examples.rows.size)
     beta[np.searchsorted(examples.rows, machine.rows)] = machine.coefficients * machine.divisor

@@ -9,6 +9,7 @@ from fastsvm.kernels.cache import with_cache
 from fastsvm.kernels.gram import Gram, TileGram
 from fastsvm.learn.formulations import Examples, Machine
 from fastsvm.learn.job import Job
+from fastsvm.learn.machine import by_example
 from fastsvm.learn.preparation import Prepared
 from fastsvm.learn.trainer import Trainer
 from fastsvm.learn.warm_start import WarmStart
@@ -37,8 +38,7 @@ class Trail(WarmStart):
         values, betas = [0.0], [np.zeros(examples.rows.size)]
         for C, machine in self.machines[pair]:
             values.append(C)
-            betas.append(np.zeros(examples.rows.size))
-            betas[-1][np.searchsorted(examples.rows, machine.rows)] = machine.coefficients
+            betas.append(by_example(examples, machine))
         beta = betas[-1] + (betas[-1] - betas[-2]) * ((settings.C - values[-1]) / (values[-1] - values[-2]))
         return np.where(beta * betas[-1] > 0, beta / (settings.C * examples.weights), 0.0).clip(-1, 1)
 

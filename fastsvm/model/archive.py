@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -42,10 +42,7 @@ def read_archive(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], di
             if stream.read(2) != b"PK":
                 hint = " MODEL comes before DATA, and a LIBSVM model needs `fastsvm convert` first." * (kind == "model")
                 raise ModelError(f"{path} is not a fastsvm {kind}, or is damaged.{hint}")
-        with open(path, "rb") as stream, zipfile.ZipFile(stream) as archive:
-            size = stream.seek(0, 2)
-            require(sum(entry.file_size for entry in archive.infolist()) <= MOST_INFLATION * size, "declared sizes")
-            arrays = {entry.filename.removesuffix(".npy"): _read_array(archive, entry) for entry in archive.infolist()}
+            arrays = _read_arrays(stream)
         header = json.loads(arrays.pop("header").tobytes())
         require(header["kind"] == kind and type(header["format"]) is int and header["format"] > 0, "header")
         if header["format"] > FORMAT:
@@ -62,6 +59,13 @@ def read_archive(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], di
         raise ModelError(
             f"{path} is damaged, or is not a fastsvm {kind} ({cause}). Restore it or train again."
         ) from error
+
+
+def _read_arrays(stream: BinaryIO) -> dict[str, Array]:
+    size = stream.seek(0, 2)
+    with zipfile.ZipFile(stream) as archive:
+        require(sum(entry.file_size for entry in archive.infolist()) <= MOST_INFLATION * size, "declared sizes")
+        return {entry.filename.removesuffix(".npy"): _read_array(archive, entry) for entry in archive.infolist()}
 
 
 def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:

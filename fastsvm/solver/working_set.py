@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastsvm.kernels.cache import WORTH_CACHING
 from fastsvm.matrices import Array
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.block import SMALL_BLOCK
@@ -13,7 +14,6 @@ FIRST_BLOCK = 192
 LARGE_BLOCK = 1984  # not a power of two, whose rows would compete for the same cache sets
 SIDE_BY_SIDE_BLOCK = 1400  # beside other fits, one wasteful block beats many rounds, which queue for the GIL
 LAST_BLOCK = 3072  # where many variables are free, this many active ones finish as one block
-COSTLY_VALUE = 1.5  # nanoseconds; above it updates come from the cache, and blocks are worth keeping small
 CAP = 0.1  # of the violation, at least; see Ranking
 
 
@@ -22,7 +22,7 @@ class WorkingSet:
         self.backend = backend
         self.size = FIRST_BLOCK if backend.size < 20 * SMALL_BLOCK else SMALL_BLOCK
         # Up to this many active variables are taken all at once.
-        self.whole = SIDE_BY_SIDE_BLOCK if one_of_many and backend.value_cost <= COSTLY_VALUE else SMALL_BLOCK
+        self.whole = SIDE_BY_SIDE_BLOCK if one_of_many and backend.value_cost <= WORTH_CACHING else SMALL_BLOCK
         self.kept: Array = np.empty(0, np.int64)
         self.cap, self.ranking = CAP, Ranking()
 
@@ -51,7 +51,7 @@ class WorkingSet:
         # A block costs size**2 values and its update about size * active, which should stay the larger part.
         least = min(max(SMALL_BLOCK, active // 32), LARGE_BLOCK) if cost else SMALL_BLOCK
         most = LARGE_BLOCK
-        if cost > COSTLY_VALUE:
+        if cost > WORTH_CACHING:  # updates come from the cache, so the blocks are what costs
             least = most = min(max(FIRST_BLOCK, active // 8), LARGE_BLOCK)
         least = min(least, max(self.size, 2 * changed)) if self.size < SMALL_BLOCK else least
         self.size = max(least, min(3 * free, most)) // 64 * 64
