@@ -111,6 +111,9 @@ class _DiskCache(FunctionCache):
                 return found
         return _announce_compilation()
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return signature, codegen.magic_tuple()  # the folder stands for the code, a closure's too
+
     def save_overload(self, signature: Any, data: Any) -> None:
         with suppress(Exception):  # a full disk or a damaged index costs only the next start
             super().save_overload(signature, data)

@@ -8,14 +8,22 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastsvm.matrices import Array
+from fastsvm.team import BOARD_SIZE, serve
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# In nanoseconds. Waking a thread costs about a tenth of the first; the second bounds the wait for a Ctrl-C.
-SHORTEST_TASK = 150e3
-LONGEST_TASK = 30e6
+# In nanoseconds: the least work that repays another thread, the most by which threads finish apart, and the wait for
+# a Ctrl-C.
+SHORTEST_SHARE, LONGEST_RANGE, LONGEST_CALL = 15e3, 50e3, 40e6
+PATIENCE = 8000  # looks at an empty board, two or three milliseconds in all, before a helper goes to sleep
+RANGES = 4  # for each thread, at least
+_NO_BOARD = np.zeros(0, np.int64)
 
 
 def usable_cores(requested: int | None = None) -> int:
@@ -46,6 +54,31 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="fastsvm")
 
 
+class _Crew(threading.local):
+    """The helpers of one calling thread, and the board that they watch."""
+
+    process = -1
+
+    def board_for(self, members: int) -> Array:
+        """Wakes those that have gone to sleep, without waiting for them."""
+        if self.process != os.getpid():  # a forked child has the board, but none of the helpers
+            self.process, self.board, self.awake = os.getpid(), np.zeros(BOARD_SIZE, np.int64), set[int]()
+        for member in range(1, members):
+            if member not in self.awake:
+                serve(self.board, 0, 0)  # compiled here, where a Ctrl-C can stop that
+                self.awake.add(member)
+                _pool(self.process).submit(_help, self.board, member, self.awake)
+        return self.board
+
+
+def _help(board: Array, member: int, awake: set[int]) -> None:
+    serve(board, member, PATIENCE)
+    awake.discard(member)
+
+
+_crew = _Crew()
+
+
 class Threads:
     """A budget of threads, the caller's among them. Results never depend on `count`."""
 
@@ -62,20 +95,22 @@ class Threads:
         if self._parent is not None:
             self._parent.check()
 
-    def split(
-        self, work: Callable[[int, int], object], size: int, nanoseconds_each: float, unit: int = 4, efficient: int = 32
-    ) -> None:
-        """Call work(start, stop) on even ranges that cover `size` items, in multiples of `unit`.
+    def members(self, nanoseconds: float) -> int:
+        """How many threads a loop of this length is worth."""
+        return 1 if nanoseconds < 2 * SHORTEST_SHARE else min(self.count, int(nanoseconds / SHORTEST_SHARE))
 
-        A range is shorter than `efficient` only to give every thread one.
-        """
-        total = size * nanoseconds_each
-        if total < 2 * SHORTEST_TASK:
-            work(0, size)
+    def run(self, loop: Any, size: int, nanoseconds_each: float, *arguments: Any, unit: int = 1) -> None:
+        """Run a `shared` loop over `size` items, in ranges that start at multiples of `unit`."""
+        members = self.members(size * nanoseconds_each)
+        if members == 1 and size * nanoseconds_each <= LONGEST_CALL:
+            loop(_NO_BOARD, 1, 0, size, size, *arguments)
             return
-        tasks = min(size / efficient, max(total / LONGEST_TASK, min(total / SHORTEST_TASK, 4 * self.count - 3)))
-        step = unit * math.ceil(size / unit / (self.count * max(1, round(tasks / self.count))))
-        self.map(lambda start, _: work(start, min(start + step, size)), range(0, size, step))
+        units = min(size / members / RANGES, LONGEST_RANGE / nanoseconds_each) / unit
+        step = unit * max(1, int(units))
+        span = step * members * max(1, int(LONGEST_CALL / nanoseconds_each / step))
+        for start in range(0, size, span):
+            self.check()
+            loop(_crew.board_for(members), members, start, min(start + span, size), step, *arguments)
 
     def map(
         self, work: Callable[[Item, "Threads"], Result], items: Sequence[Item], at_most: int = 1024

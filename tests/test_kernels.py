@@ -9,7 +9,7 @@ from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.layout import SparseLayout
 from fastsvm.kernels.linear import LinearGram
-from fastsvm.kernels.space import ROUNDOFF
+from fastsvm.kernels.vectors import ROUNDOFF
 from fastsvm.model.fingerprint import row_keys
 from fastsvm.threads import Threads
 from tests.reference import kernel_matrix

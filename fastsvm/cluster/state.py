@@ -10,7 +10,7 @@ from fastsvm.kernels.gram import Gram, RowWriter, TileGram
 from fastsvm.kernels.layout import Rows
 from fastsvm.matrices import Array
 from fastsvm.solver.backend import Intervals
-from fastsvm.solver.local import LocalBackend
+from fastsvm.solver.local import LocalBackend, Targets
 from fastsvm.solver.problem import BETA, ERROR, MAGNITUDE, Problem
 from fastsvm.solver.selection import Ranking
 from fastsvm.threads import Threads
@@ -64,7 +64,7 @@ class ShardState(LocalBackend):
     ) -> None:
         super().__init__(with_cache(guests, problem.samples, mb, beta.size), problem, threads)
         self.guests, self.number, self.variables, self.beta = guests, number, variables, beta
-        self.owed: list[tuple[Array, Array, Array, type]] = []
+        self.owed: list[tuple[Targets, Array, Array, type]] = []
         self.proving = False
 
     def begin(self, first_dtype: type, dtype: type) -> Array:
@@ -112,8 +112,8 @@ class ShardState(LocalBackend):
                 self.proved = snapshot, self.table.take(snapshot.variables, axis=1)[[ERROR, MAGNITUDE]]
             self.owed, self.proving = [], False
 
-    def _add(self, targets: Array, sources: Array, weights: Array, dtype: type) -> None:
-        if sources.size and targets.size:
+    def _add(self, targets: Targets, sources: Array, weights: Array, dtype: type) -> None:
+        if sources.size and targets.variables.size:
             self.owed.append((targets, sources, weights, dtype))
 
     def _sums(self, rows: Array, sources: Array, weights: Array, dtype: type) -> Array:

@@ -4,11 +4,11 @@ import os
 
 import numpy as np
 
-from fastsvm.jit import inner, jit
+from fastsvm.jit import inner
 from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
-from fastsvm.kernels.space import ROUNDOFF
-from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.kernels.vectors import ROUNDOFF, aligned, padded
 from fastsvm.matrices import Array
+from fastsvm.team import shared
 from fastsvm.threads import Threads
 
 READ_COST = 0.3  # nanoseconds for a float32 value
@@ -62,9 +62,7 @@ class CachedGram(Gram):
         slots = self.slot_of[sources]
         held = slots >= 0
         totals, slots, held_weights = np.zeros((2, count)), slots[held], weights[held]
-        threads.split(
-            lambda *columns: _add_rows(self.rows, slots, held_weights, totals, *columns), count, slots.size * READ_COST
-        )
+        threads.run(_add_rows, count, slots.size * READ_COST, self.rows, slots, held_weights, totals, unit=1024)
         sums = totals.T[self.places[targets]] * np.array([1.0, ROUNDOFF[dtype]])
         if not held.all():
             sums += self.gram.sums(targets, sources[~held], weights[~held], dtype, threads)
@@ -107,8 +105,8 @@ class CachedGram(Gram):
         return self.gram.rounding(targets, magnitudes, mass)
 
 
-@jit
-def _add_rows(rows: Array, slots: Array, weights: Array, totals: Array, start: int, stop: int) -> None:
+@shared
+def _add_rows(start: int, stop: int, _: int, rows: Array, slots: Array, weights: Array, totals: Array) -> None:
     """totals += weights @ rows[slots] and its magnitude, over these columns."""
     for place in range(0, slots.size, 4):  # four streams from memory at once; spare ones have weight 0
         a, wa = _stream(rows, slots, weights, place, start, stop)

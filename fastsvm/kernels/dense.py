@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner, jit, jit_sums
+from fastsvm.errors import DataError
+from fastsvm.jit import inner
 from fastsvm.kernels.function import ABSOLUTE, DOT, SQUARES
 from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, splat, store
 from fastsvm.matrices import Array
+from fastsvm.team import shared, shared_sums
 
 RUN = 40  # Many features are summed in runs of this length, which keeps the worst-case rounding small.
 
@@ -39,18 +41,27 @@ def difference(value: float, centre: float) -> float:
     return value - centre
 
 
-@jit_sums
-def measure(values: Array, centre: Array, power: int, norms: Array) -> None:
-    for row in range(values.shape[0]):
+@inner
+def checked(norm: float, largest: float) -> float:
+    if not norm < largest:
+        raise DataError("The features are so large that the kernel overflows, or they hold NaN. Scale them.")
+    return norm
+
+
+@shared_sums
+def measure(
+    start: int, stop: int, _: int, values: Array, centre: Array, power: int, largest: float, norms: Array
+) -> None:
+    for row in range(start, stop):
         total = 0.0
         for feature in range(values.shape[1]):
             value = difference(values[row, feature], centre[feature])
             total += value * value if power == 2 else abs(value)
-        norms[row] = total
+        norms[row] = checked(total, largest)
 
 
-@jit
-def pack(rows: DenseRows, index: Array, panels: DensePanels, start: int, stop: int) -> None:
+@shared
+def pack(start: int, stop: int, _: int, rows: DenseRows, index: Array, panels: DensePanels) -> None:
     """Fill the lanes from `start` to `stop`, both multiples of a vector."""
     values, centre, norms = rows
     out, out_norms, depth = panels

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastsvm.errors import DataError
-from fastsvm.jit import jit
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
-from fastsvm.kernels.space import ROUNDOFF
+from fastsvm.kernels.vectors import ROUNDOFF
 from fastsvm.matrices import Array, Matrix, dense, is_sparse, read_only
+from fastsvm.team import shared
 from fastsvm.threads import Threads
 
 BLOCK = 1024  # rows and columns in one request
@@ -57,11 +57,7 @@ class PrecomputedGram(GivenGram):
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = np.zeros((targets.size, 2))
-        threads.split(
-            lambda a, b: _add_entries(self.matrix, sources, targets[a:b], weights, sums[a:b]),
-            targets.size,
-            sources.size,
-        )
+        threads.run(_add_entries, targets.size, sources.size, self.matrix, sources, targets, weights, sums, unit=512)
         sums[:, 1] *= ROUNDOFF[np.float64]
         return sums
 
@@ -69,11 +65,13 @@ class PrecomputedGram(GivenGram):
         return lambda rows, *rest: copy_entries(self.matrix, rows, columns, *rest)
 
 
-@jit
-def _add_entries(matrix: Array, rows: Array, columns: Array, weights: Array, sums: Array) -> None:
+@shared
+def _add_entries(
+    start: int, stop: int, _: int, matrix: Array, rows: Array, columns: Array, weights: Array, sums: Array
+) -> None:
     for place in range(rows.size):
         row, weight = matrix[rows[place]], weights[place]
-        for at in range(columns.size):
+        for at in range(np.uint64(start), np.uint64(stop)):
             term = weight * row[np.uint64(columns[at])]
             sums[at, 0] += term
             sums[at, 1] += abs(term)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsvm.jit import jit
 from fastsvm.kernels.function import POWER, Kernel
-from fastsvm.kernels.space import ROUNDOFF, Space
-from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.kernels.space import Space
+from fastsvm.kernels.vectors import ROUNDOFF, aligned, padded
 from fastsvm.matrices import Array, Matrix
+from fastsvm.team import shared
 from fastsvm.threads import Threads
 
 RowWriter = Callable[[Array, Array, Array, Threads], None]  # (rows, block, slots, threads)
@@ -89,12 +89,14 @@ class TileGram(Gram):
 
 def copy_entries(matrix: Array, rows: Array, columns: Array, block: Array, slots: Array, threads: Threads) -> None:
     """block[slots] = matrix[rows][:, columns], for values that are already stored."""
-    threads.split(lambda a, b: _copy_entries(matrix, rows[a:b], columns, block, slots[a:b]), rows.size, columns.size)
+    threads.run(_copy_entries, rows.size, columns.size, matrix, rows, columns, block, slots)
 
 
-@jit
-def _copy_entries(matrix: Array, rows: Array, columns: Array, block: Array, slots: Array) -> None:
-    for place in range(rows.size):
+@shared
+def _copy_entries(
+    start: int, stop: int, _: int, matrix: Array, rows: Array, columns: Array, block: Array, slots: Array
+) -> None:
+    for place in range(start, stop):
         row, out = matrix[rows[place]], block[slots[place]]
         for at in range(out.size):
             out[at] = row[np.uint64(columns[at])] if at < columns.size else 0.0

@@ -18,6 +18,7 @@ Panels: TypeAlias = DensePanels | SparsePanels
 
 # Nanoseconds on one core in float32: for a kernel value, and for each dense, head and tail term in it.
 VALUE_COST, DENSE_COST, HEAD_COST, TAIL_COST = 0.1, 0.0075, 0.014, 0.6
+FETCH_COST = 15  # nanoseconds to reach a row that is not in the cache
 HEAD_SHARE = 0.08  # a column filled in more of the rows than this is cheaper in the head
 SAMPLE = 128  # rows that the centre and the share of zeros are estimated from
 SMALL = 1000  # up to this many rows, converting to the sparse form takes longer than it saves
@@ -32,20 +33,17 @@ class DenseLayout:
         self.terms = dense.roundings(self.depth)
         self.cost = VALUE_COST + DENSE_COST * self.depth
 
-    def rows(self, matrix: Matrix, threads: Threads) -> DenseRows:
+    def rows(self, matrix: Matrix, largest: float, threads: Threads) -> DenseRows:
+        """No norm may reach `largest`."""
         values = read_only(densify(matrix))
         norms = np.empty(len(values))
-
-        def measure(start: int, stop: int) -> None:
-            dense.measure(values[start:stop], self.centre, self.norm_power, norms[start:stop])
-
-        threads.split(measure, norms.size, 0.4 * self.depth)
+        threads.run(dense.measure, norms.size, 0.4 * self.depth, values, self.centre, self.norm_power, largest, norms)
         return DenseRows(values, self.centre, norms)
 
     def pack(self, rows: Rows, index: Array, dtype: type, threads: Threads) -> DensePanels:
         size = padded(index.size, dtype)
         panels = DensePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth)
-        threads.split(lambda *lanes: dense.pack(rows, index, panels, *lanes), size, self.depth, padded(1, dtype))
+        threads.run(dense.pack, size, FETCH_COST + self.depth, rows, index, panels, unit=padded(1, dtype))
         return panels
 
 
@@ -93,25 +91,25 @@ class SparseLayout:
         rows, lengths = np.searchsorted(starts, firsts, side="right") - 1, np.diff(starts)
         return np.append(rows, lengths.argmax()) if lengths.max() > self.terms else rows
 
-    def rows(self, matrix: Matrix, threads: Threads) -> SparseRows:
+    def rows(self, matrix: Matrix, largest: float, threads: Threads) -> SparseRows:
         starts, columns, values = self._entries(matrix)
         values = np.require(values, np.float64, ["C", "W"])
         norms = np.empty(starts.size - 1)
-        sparse.measure(starts, values, self.norm_power, norms)
+        threads.run(sparse.measure, norms.size, 2 + 0.4 * self.terms, starts, values, self.norm_power, largest, norms)
         numbers = columns.astype(np.uint32) if self.merging else self.numbers.take(self._look_up(columns))
         return SparseRows(starts, numbers, values, norms)
 
     def pack(self, rows: Rows, index: Array, dtype: type, threads: Threads) -> SparsePanels:
         assert isinstance(rows, SparseRows)
         size = padded(index.size, dtype)
-        head = aligned(size * self.depth, dtype)
-        head.fill(0)
         has_tail = self.merging or self.width - 1 > self.depth
         entries = 1 + int((rows.starts[index + 1] - rows.starts[index]).sum()) if has_tail else 0
         starts = np.zeros((size if self.merging else self.width - self.depth) + 2, np.uint32)
         tail: tuple[Array, Array, Array] = starts, np.empty(entries, np.uint32), np.empty(entries, dtype)
-        panels = SparsePanels(head, np.zeros(size, dtype), self.depth, *tail)
-        sparse.pack(rows, index, panels, self.merging)
+        panels = SparsePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth, *tail)
+        threads.run(sparse.pack_head, size, 4 * FETCH_COST + self.depth, rows, index, panels, unit=padded(1, dtype))
+        if has_tail:
+            sparse.pack_tail(rows, index, panels, self.merging)
         return panels
 
 

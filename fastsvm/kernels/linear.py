@@ -10,6 +10,7 @@ from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.sparse import SparseRows
 from fastsvm.matrices import Array, Matrix
+from fastsvm.team import shared_sums
 from fastsvm.threads import Threads
 
 
@@ -28,7 +29,7 @@ class LinearGram(TileGram):
         add, project = (_add_dense, _project_dense) if isinstance(rows, DenseRows) else (_add_sparse, _project_sparse)
         w, sums = np.zeros(self.space.layout.width), np.empty((targets.size, 2))
         add(rows, sources, weights, w)
-        threads.split(lambda a, b: project(rows, targets[a:b], w, sums[a:b]), targets.size, self._row_cost)
+        threads.run(project, targets.size, self._row_cost, rows, targets, w, sums)
         sums[:, 1] = self._magnitudes(targets, sources, weights, np.float64)
         return sums
 
@@ -45,10 +46,10 @@ def _add_dense(rows: DenseRows, index: Array, weights: Array, w: Array) -> None:
             w[feature] += weight * difference(values[row, feature], centre[feature])
 
 
-@jit_sums
-def _project_dense(rows: DenseRows, index: Array, w: Array, out: Array) -> None:
+@shared_sums
+def _project_dense(start: int, stop: int, _member: int, rows: DenseRows, index: Array, w: Array, out: Array) -> None:
     values, centre, _ = rows
-    for place in range(index.size):
+    for place in range(start, stop):
         row, total = index[place], 0.0
         for feature in range(w.size):
             total += w[feature] * difference(values[row, feature], centre[feature])
@@ -63,10 +64,10 @@ def _add_sparse(rows: SparseRows, index: Array, weights: Array, w: Array) -> Non
             w[columns[entry]] += weights[place] * values[entry]
 
 
-@jit_sums
-def _project_sparse(rows: SparseRows, index: Array, w: Array, out: Array) -> None:
+@shared_sums
+def _project_sparse(start: int, stop: int, _member: int, rows: SparseRows, index: Array, w: Array, out: Array) -> None:
     starts, columns, values, _ = rows
-    for place in range(index.size):
+    for place in range(start, stop):
         total = 0.0
         for entry in range(np.uint64(starts[index[place]]), np.uint64(starts[index[place] + 1])):
             total += w[columns[entry]] * values[entry]

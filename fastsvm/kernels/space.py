@@ -7,15 +7,14 @@ from fastsvm.kernels.function import POWER, Kernel
 from fastsvm.kernels.layout import DenseLayout, Panels, Rows, choose_layout
 from fastsvm.kernels.sparse import SparsePanels
 from fastsvm.kernels.tile import SUM_ROUNDINGS, sweep
-from fastsvm.kernels.vectors import aligned, padded
+from fastsvm.kernels.vectors import LINE, ROUNDOFF, padded
 from fastsvm.matrices import Array, Matrix
 from fastsvm.threads import Threads
 
-ROUNDOFF: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 # A distance from norms and a product is off by about gamma * norm roundings. These limit gamma * norm.
 FLOAT32_TYPICAL, FLOAT32_LARGEST, FLOAT64_LARGEST = 200.0, 1e4, 1e5
 
-_NO_INDEX, _NO_PLACES, _NO_SUMS = np.empty(0, np.int64), np.empty(0, np.uint32), np.empty((0, 2))
+_NO_INDEX, _NO_SUMS = np.empty(0, np.int64), np.empty((0, 2))
 _NO_BLOCK: dict[type, Array] = {dtype: np.empty((0, 0), dtype) for dtype in ROUNDOFF}
 _NO_WEIGHTS: dict[type, Array] = {dtype: np.empty(0, dtype) for dtype in ROUNDOFF}
 
@@ -37,10 +36,7 @@ class Space:
 
     def adopt(self, matrix: Matrix, threads: Threads) -> Rows:
         """Other rows, in this layout."""
-        rows = self.layout.rows(matrix, threads)
-        if not rows.norms.max(initial=0.0) * max(1.0, self.kernel.gamma) < 1e300:
-            raise DataError("The features are so large that the kernel overflows, or they hold NaN. Scale them.")
-        return rows
+        return self.layout.rows(matrix, 1e300 / max(1.0, self.kernel.gamma), threads)
 
     def value_bound(self, norm: float) -> float:
         """On |K| between rows of up to this norm."""
@@ -82,9 +78,8 @@ class Space:
         if weights.size != panels.norms.size or weights.dtype != dtype:
             given, weights = weights, np.zeros(panels.norms.size, dtype)
             weights[: given.size] = given
-        sums = np.zeros((index.size, 2))
+        sums = np.empty((index.size, 2)) if weights.size else np.zeros((index.size, 2))
         self._sweep(rows, index, panels, threads, weights, sums, _NO_BLOCK[dtype], _NO_INDEX)
-        sums[:, 1] *= ROUNDOFF[dtype]
         return sums
 
     def fill(self, rows: Rows, index: Array, panels: Panels, block: Array, slots: Array, threads: Threads) -> None:
@@ -103,16 +98,14 @@ class Space:
         slots: Array,
     ) -> None:
         dtype, size, depth = panels.values.dtype.type, panels.norms.size, panels.depth
+        cost = size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3
+        members = threads.members(index.size * cost)
         # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
-        chunk = min(32 if depth <= 192 else 128, -(-index.size // 16) * 16) or 16
-        is_sparse = isinstance(panels, SparsePanels)
+        most = 32 if depth <= 192 else 128
+        chunks = members * -(-index.size // (members * most)) or 1
+        chunk = -(-index.size // (4 * chunks)) * 4 or 4
         tail = size if isinstance(panels, SparsePanels) and panels.tail_keys.size else 0
-        scratch = chunk * (3 * padded(1, dtype) + 1 + depth + tail)
-
-        def run(start: int, stop: int) -> None:
-            places = np.empty(chunk * (depth + 1) + 1, np.uint32) if is_sparse else _NO_PLACES
-            part = slice(start, stop)
-            work = aligned(scratch, dtype)
-            sweep(rows, index[part], panels, self.formula, chunk, work, places, weights, sums[part], block, slots[part])
-
-        threads.split(run, index.size, size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3, 4, chunk)
+        work = np.empty((members, chunk * (3 * padded(1, dtype) + 1 + depth + tail) + 2 * LINE), dtype)
+        places = np.empty((members, chunk * (depth + 1) + 2 * LINE), np.uint32)
+        arguments = rows, index, panels, self.formula, chunk, work, places, weights, sums, block, slots
+        threads.run(sweep, index.size, cost, *arguments, unit=chunk)

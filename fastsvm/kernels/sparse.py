@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsvm.jit import inner, jit
+from fastsvm.kernels.dense import checked
 from fastsvm.kernels.function import DOT, OVERLAP, SQUARES
 from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, maximum, minimum, splat, store
 from fastsvm.matrices import Array
+from fastsvm.team import shared, shared_sums
 
 
 class SparseRows(NamedTuple):
@@ -35,33 +37,48 @@ class SparsePanels(NamedTuple):
     tail_values: Array
 
 
-@jit
-def measure(starts: Array, values: Array, power: int, norms: Array) -> None:
-    for row in range(norms.size):
+@shared_sums
+def measure(
+    start: int, stop: int, _: int, starts: Array, values: Array, power: int, largest: float, norms: Array
+) -> None:
+    for row in range(start, stop):
         total = 0.0
-        for value in values[starts[row] : starts[row + 1]]:
-            total += value * value if power == 2 else abs(value)
-        norms[row] = total
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            total += values[entry] * values[entry] if power == 2 else abs(values[entry])
+        norms[row] = checked(total, largest)
 
 
-@jit
-def pack(rows: SparseRows, index: Array, panels: SparsePanels, merging: bool) -> None:
-    """Fill panels whose `values`, `norms` and `tail_starts` are zero."""
+@shared
+def pack_head(start: int, stop: int, _: int, rows: SparseRows, index: Array, panels: SparsePanels) -> None:
+    """Fill the lanes from `start` to `stop`, both multiples of a vector."""
     starts, columns, values, norms = rows
-    head, out_norms, depth, tail_starts, keys, tail = panels
+    head, out_norms, depth = panels.values, panels.norms, panels.depth
     width = lanes(head)
-    # A counting sort. Counts stand two places on, so that filling turns the cursors into the starts.
-    for lane in range(index.size):
-        out_norms[lane] = norms[index[lane]]
-        for entry in range(starts[index[lane]], starts[index[lane] + 1]):
-            column: Any = np.int64(columns[entry])
+    for at in range(start * depth, stop * depth, width):
+        store(head, at, splat(head, 0.0))
+    for lane in range(start, stop):
+        out_norms[lane] = norms[index[lane]] if lane < index.size else 0.0
+    for lane in range(start, min(stop, index.size)):
+        for entry in range(np.uint64(starts[index[lane]]), np.uint64(starts[index[lane] + 1])):
+            column = np.int64(columns[entry])
             if column < depth:
                 head[(lane - lane % width) * depth + column * width + lane % width] = values[entry]
-            else:
+
+
+@jit
+def pack_tail(rows: SparseRows, index: Array, panels: SparsePanels, merging: bool) -> None:
+    """For panels whose `tail_starts` are zero."""
+    starts, columns, values, _ = rows
+    _, _, depth, tail_starts, keys, tail = panels
+    # A counting sort. Counts stand two places on, so that filling turns the cursors into the starts.
+    for lane in range(index.size):
+        for entry in range(starts[index[lane]], starts[index[lane] + 1]):
+            column: Any = np.int64(columns[entry])
+            if column >= depth:
                 tail_starts[(lane if merging else column - depth) + 2] += 1
     for bucket in range(1, tail_starts.size):
         tail_starts[bucket] += tail_starts[bucket - 1]
-    for lane in range(index.size if keys.size else 0):
+    for lane in range(index.size):
         for entry in range(starts[index[lane]], starts[index[lane] + 1]):
             column = np.int64(columns[entry])
             if column >= depth:

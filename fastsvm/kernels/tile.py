@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.extending import overload
 
-from fastsvm.jit import OPTIONS, inner, jit
+from fastsvm.jit import OPTIONS, inner
 from fastsvm.kernels import dense, sparse
 from fastsvm.kernels.exponential import exp2
 from fastsvm.kernels.function import EXP2, POWER, Formula
@@ -22,10 +22,13 @@ from fastsvm.kernels.vectors import (
     lanes,
     load,
     minimum,
+    roundoff,
     splat,
     store,
+    to_next_line,
 )
 from fastsvm.matrices import Array
+from fastsvm.team import shared
 
 PANELS_PER_DRAIN = 16  # partial sums move to float64 this often, which bounds their rounding
 SUM_ROUNDINGS = PANELS_PER_DRAIN * REGISTERS + 6
@@ -64,25 +67,29 @@ def _curve(formula: Formula, x: Any, like: Array) -> Any:
     return (growth - one) / (growth + one)
 
 
-@jit
+@shared
 def sweep(
+    start: int,
+    stop: int,
+    member: int,
     rows: Any,
     index: Array,
     panels: Any,
     formula: Formula,
     chunk: int,
-    work: Array,
-    places: Array,
+    all_work: Array,
+    all_places: Array,
     weights: Array,
     sums: Array,
     block: Array,
     slots: Array,
 ) -> None:
-    """Evaluate K(rows[index[i]], lane j) for every i and j, `chunk` rows at a time.
+    """Evaluate K(rows[index[i]], lane j) for these i and every j, `chunk` rows at a time.
 
-    With `weights`, add the sum over j of weights[j] K to sums[i, 0], and that of |weights[j]| K to sums[i, 1].
-    With none, store the values in block[slots[i]].
+    With `weights`, sums[i] becomes the sum over j of weights[j] K, and roundoff times that of |weights[j]| K.
+    With none, store the values in block[slots[i]]. `all_work` and `all_places` have a row for each member.
     """
+    work, places = all_work[member, to_next_line(all_work[member]) :], all_places[member]
     width, size = lanes(work), panels.norms.size
     part = width // REGISTERS
     partials = chunk * width  # `work` holds the chunk's metrics, partial sums, row offsets and staged rows, in turn
@@ -90,11 +97,13 @@ def sweep(
     staged = offsets + chunk
     for at in range(partials, offsets):
         work[at] = 0.0
-    for first in range(0, index.size, chunk):
-        count = min(chunk, index.size - first)
+    for first in range(start, stop, chunk):
+        count = min(chunk, stop - first)
         _stage(rows, index, first, count, panels, formula.metric, work, places, staged)
         for place in range(count):
             work[offsets + place] = formula.norm_weight * rows.norms[index[first + place]] + formula.constant
+            if weights.size:
+                sums[first + place, 0] = sums[first + place, 1] = 0.0
         for lane in range(0, size, width):
             _multiply(count, panels, lane, formula.metric, work, places, staged)
             scale, lane_offsets = splat(work, formula.scale), load(panels.norms, lane) * formula.norm_weight
@@ -111,4 +120,4 @@ def sweep(
             if weights.size and ((lane // width + 1) % PANELS_PER_DRAIN == 0 or lane + width == size):
                 for place in range(count):
                     sums[first + place, 0] += drain(work, partials + 2 * place * part)
-                    sums[first + place, 1] += drain(work, partials + (2 * place + 1) * part)
+                    sums[first + place, 1] += drain(work, partials + (2 * place + 1) * part) * roundoff(work)

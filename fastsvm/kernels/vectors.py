@@ -28,6 +28,8 @@ def _host_registers() -> tuple[int, int]:
 
 REGISTER_BYTES, REGISTERS = _host_registers()
 VECTOR_BYTES = REGISTER_BYTES * REGISTERS
+LINE = 16  # the most elements in a cache line
+ROUNDOFF: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 INDEX = ir.IntType(32)
 
 
@@ -41,9 +43,21 @@ def aligned(count: int, dtype: type) -> Array:
     """An uninitialised array that starts on a cache line, where it is long enough for that to repay the trouble."""
     if count < 2048:
         return np.empty(count, dtype)
-    raw: Array = np.empty(count + 16, dtype)
+    raw: Array = np.empty(count + LINE, dtype)
     skip = -raw.ctypes.data % 64 // raw.itemsize
     return raw[skip : skip + count]
+
+
+@intrinsic
+def to_next_line(_: Any, array: Any) -> Any:
+    """The same for compiled code: how many elements to skip, fewer than LINE."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, ir.IntType(64))
+        distance = builder.and_(builder.neg(address), address.type(63))
+        return builder.udiv(distance, address.type(array.dtype.bitwidth // 8))
+
+    return types.int64(array), lower
 
 
 class Vector(types.Type):
@@ -172,6 +186,12 @@ def total(_: Any, vector: Any) -> Any:
 @intrinsic
 def lanes(_: Any, array: Any) -> Any:
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def roundoff(_: Any, array: Any) -> Any:
+    value = ROUNDOFF[np.dtype(array.dtype.name).type]
+    return types.float64(array), lambda context, *_: context.get_constant(types.float64, value)
 
 
 @intrinsic

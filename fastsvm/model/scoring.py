@@ -48,7 +48,7 @@ class Scorer:
                 values = call_kernel(self.kernel, matrix[rows], machines.vectors)
             buffer = self.pair_sums.buffer(*values.shape)
             buffer[:-1, : values.shape[1]] = values
-            self.pair_sums.add(buffer, scores[rows])
+            self.pair_sums.add(buffer, scores[rows], threads)
         return scores
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
@@ -100,16 +100,12 @@ class TileScorer(Scorer):
             return self.space.sums(rows, index, self.panels, self.weights, threads)[:, :1] + machines.intercepts
         scores, width = np.empty((index.size, machines.intercepts.size)), self.panels.norms.size
         scores[:] = machines.intercepts
-
-        def run(start: int, stop: int) -> None:
-            height, alone = min(stop - start, 96 if self.panels.depth > 192 else 16), Threads()
-            values, slots = self.pair_sums.buffer(height, width), np.arange(height)
-            for first in range(start, stop, max(1, height)):
-                part = slice(first, min(first + height, stop))
-                self.space.fill(rows, index[part], self.panels, values, slots, alone)
-                self.pair_sums.add(values, scores[part])
-
-        threads.split(run, index.size, 2 * self.row_cost + 0.1 * machines.coefficients.size)
+        height = max(1, min(index.size, threads.count * (96 if self.panels.depth > 192 else 32)))
+        values = self.pair_sums.buffer(height, width)
+        for first in range(0, index.size, height):
+            part = slice(first, first + height)
+            self.space.fill(rows, index[part], self.panels, values, index[:height], threads)
+            self.pair_sums.add(values, scores[part], threads)
         return scores
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:

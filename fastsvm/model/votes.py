@@ -6,6 +6,8 @@ from fastsvm.jit import jit
 from fastsvm.kernels.vectors import aligned, fma, lanes, load, padded, splat, total
 from fastsvm.matrices import Array
 from fastsvm.model.machines import Machines
+from fastsvm.team import shared
+from fastsvm.threads import Threads
 
 LEAST_PROBABILITY = 1e-7  # of a pair, which keeps the coupling's system regular
 
@@ -28,17 +30,20 @@ class PairSums:
         """For rows of kernel values. The padding reads on into the next row, so a spare one ends it."""
         return np.zeros((rows + 1, max(width, padded(1, np.float64))))
 
-    def add(self, values: Array, scores: Array) -> None:
-        _add_pair_sums(values, self.coefficients, self.starts, self.places, scores)
+    def add(self, values: Array, scores: Array, threads: Threads) -> None:
+        tables = self.coefficients, self.starts, self.places
+        threads.run(_add_pair_sums, len(scores), 0.1 * self.coefficients.size, values, *tables, scores, unit=16)
 
 
-@jit
-def _add_pair_sums(values: Array, coefficients: Array, starts: Array, places: Array, scores: Array) -> None:
+@shared
+def _add_pair_sums(
+    start: int, stop: int, _: int, values: Array, coefficients: Array, starts: Array, places: Array, scores: Array
+) -> None:
     """Four lines of coefficients at a time share each load of the values."""
     classes, step = starts.size - 1, coefficients.shape[1]
     for own in range(classes):
         for first in range(0, coefficients.shape[0], 4):
-            for row in range(scores.shape[0]):
+            for row in range(start, stop):
                 a = b = c = d = splat(values, 0.0)
                 for at in range(0, places[own + 1] - places[own], lanes(values)):
                     kernel, weights = (

@@ -8,9 +8,10 @@ import numpy as np
 from fastsvm.kernels.gram import Gram
 from fastsvm.matrices import Array
 from fastsvm.solver.backend import Intervals
-from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, UPPER, Problem
+from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, SCAN_COST, UPPER, Problem
 from fastsvm.solver.selection import Ranking, select
 from fastsvm.solver.tally import Tally
+from fastsvm.team import shared
 from fastsvm.threads import Threads
 
 LEAST_SHRINK = 0.1  # of the active variables; so the snapshots stay few
@@ -24,6 +25,14 @@ class Snapshot(NamedTuple):
     betas: Array
 
 
+class Targets(NamedTuple):
+    """Variables whose errors are to be updated. Those of a regression share their rows in twos."""
+
+    variables: Array
+    rows: Array  # of the Gram matrix, each once
+    places: Array  # of the variables among the rows; empty where those are in the variables' order
+
+
 class LocalBackend:
     """See Backend for what each method promises."""
 
@@ -33,10 +42,11 @@ class LocalBackend:
         self.lock = threading.Lock()  # a checkpoint reads beta from another thread
         self.size, self.groups = self.samples.size, 1 if problem.group is None else 2
         self.value_cost, self.rank = gram.cost, gram.rank
+        self.shares_rows = bool((self.samples[1:] <= self.samples[:-1]).any())
 
     @property
     def active_count(self) -> int:
-        return self.active.size
+        return self.active.variables.size
 
     @property
     def support_count(self) -> int:
@@ -49,7 +59,7 @@ class LocalBackend:
 
     def start(self, dtype: type) -> None:
         self.dtype = dtype
-        self.everyone = self.active = np.arange(self.size)
+        self.everyone = self.active = self._targets(np.arange(self.size))
         self.shrunk: list[Snapshot] = []
         self.proved: tuple[Snapshot, Array] | None = None  # with the errors and magnitudes of the last proof
         self.mass = 0.0  # the total |weight| of the sums that made the errors
@@ -58,7 +68,7 @@ class LocalBackend:
         self.exact = dtype is np.float64  # the errors are one float64 sum, as a proof would compute them
 
     def offer(self, kept: Array, count: int, ranking: Ranking) -> tuple[Array, Array]:
-        variables = select(self.table, self.active, kept, count, self.groups, ranking)
+        variables = select(self.table, self.active.variables, kept, count, self.groups, ranking, self.threads)
         return variables, self.table.take(variables, axis=1)
 
     def block(self, variables: Array) -> Array:
@@ -72,17 +82,17 @@ class LocalBackend:
         self._add(self.active, variables, changes, self.dtype)
 
     def shrink(self, extremes: Intervals) -> None:
-        errors, betas, lower, upper = (self.table[row].take(self.active) for row in (ERROR, BETA, LOWER, UPPER))
-        low, high = self._per_variable(extremes, self.active)
-        resting = ((betas == lower) & (errors > high)) | ((betas == upper) & (errors < low))
+        variables = self.active.variables
+        resting = np.empty(variables.size, np.bool_)
+        self.threads.run(_find_resting, variables.size, SCAN_COST, self.table, variables, np.array(extremes), resting)
         if np.count_nonzero(resting) > LEAST_SHRINK * resting.size:
-            self.shrunk.append(self._snapshot(self.active[resting]))
-            self.active = self.active[~resting]
+            self.shrunk.append(self._snapshot(variables[resting]))
+            self.active = self._targets(variables[~resting])
 
     def restore(self) -> None:
         while self.shrunk:
             snapshot = self.shrunk.pop()
-            self._add(snapshot.variables, *self._changes(snapshot), self.dtype)
+            self._add(self._targets(snapshot.variables), *self._changes(snapshot), self.dtype)
         self.active = self.everyone
 
     def verify(self, windows: Intervals) -> None:
@@ -96,11 +106,11 @@ class LocalBackend:
             changed, changes = self._changes(snapshot)
             if 2 * changed.size < support.size:
                 table[ERROR, snapshot.variables], table[MAGNITUDE, snapshot.variables] = results
-                self._add(snapshot.variables, changed, changes, np.float64)
+                self._add(self._targets(snapshot.variables), changed, changes, np.float64)
                 fresh[snapshot.variables], checked[snapshot.variables] = False, True
         variables = fresh.nonzero()[0]
         table[ERROR, variables], table[MAGNITUDE, variables] = table[LINEAR, variables], 0.0
-        self._add(variables, support, betas, np.float64)
+        self._add(self._targets(variables), support, betas, np.float64)
         variables = checked.nonzero()[0]
         self.proved = self._snapshot(variables), table[ERROR::MAGNITUDE, variables]
 
@@ -114,15 +124,16 @@ class LocalBackend:
     def _doubtful(self, windows: Intervals) -> Array:
         errors, betas, lower, upper = self.table[:GROUP]
         bounds = self.gram.rounding(self.samples, self.table[MAGNITUDE], self.mass) + np.abs(errors) * 1e-12
-        low, high = self._per_variable(windows, self.everyone)
+        low, high = windows[0] if self.groups == 1 else np.transpose(windows)[:, self.table[GROUP].astype(np.intp)]
         clear = ((lower == 0) & (errors - bounds > high)) | ((upper == 0) & (errors + bounds < low))
         return ~clear | (betas != 0)
 
-    def _per_variable(self, intervals: Intervals, variables: Array) -> tuple[Array | float, Array | float]:
-        if self.groups == 1:
-            return intervals[0]
-        low, high = np.transpose(intervals).take(self.table[GROUP].take(variables).astype(np.intp), axis=1)
-        return low, high
+    def _targets(self, variables: Array) -> Targets:
+        rows = self.samples[variables]
+        if not self.shares_rows:
+            return Targets(variables, rows, variables[:0])
+        is_used = np.bincount(rows) > 0
+        return Targets(variables, is_used.nonzero()[0], is_used.cumsum()[rows] - 1)
 
     def _snapshot(self, variables: Array) -> Snapshot:
         return Snapshot(variables, *self._changes())
@@ -136,13 +147,29 @@ class LocalBackend:
         variables = (changes != 0).nonzero()[0]
         return variables, changes[variables]
 
-    def _add(self, targets: Array, sources: Array, weights: Array, dtype: type) -> None:
-        if sources.size and targets.size:
+    def _add(self, targets: Targets, sources: Array, weights: Array, dtype: type) -> None:
+        variables, rows, places = targets
+        if sources.size and variables.size:
             self.mass += float(np.abs(weights).sum())
-            where = slice(None) if targets is self.everyone else targets
-            sums = self._sums(self.samples[where], sources, weights, dtype)
-            self.table[ERROR][where] += sums[:, 0]
-            self.table[MAGNITUDE][where] += sums[:, 1]
+            sums = self._sums(rows, sources, weights, dtype)
+            self.threads.run(_add_sums, variables.size, SCAN_COST, self.table, variables, places, sums)
 
     def _sums(self, rows: Array, sources: Array, weights: Array, dtype: type) -> Array:
         return self.gram.sums(rows, self.samples[sources], weights, dtype, self.threads)
+
+
+@shared
+def _add_sums(start: int, stop: int, _: int, table: Array, variables: Array, places: Array, sums: Array) -> None:
+    for place in range(start, stop):
+        at, row = np.uint64(variables[place]), np.uint64(places[place] if places.size else place)
+        table[ERROR, at] += sums[row, 0]
+        table[MAGNITUDE, at] += sums[row, 1]
+
+
+@shared
+def _find_resting(start: int, stop: int, _: int, table: Array, variables: Array, extremes: Array, out: Array) -> None:
+    for place in range(start, stop):
+        at = np.uint64(variables[place])
+        group, error, beta = np.uint64(table[GROUP, at]), table[ERROR, at], table[BETA, at]
+        is_low = (beta == table[LOWER, at]) & (error > extremes[group, 1])
+        out[place] = is_low | ((beta == table[UPPER, at]) & (error < extremes[group, 0]))

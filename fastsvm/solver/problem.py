@@ -17,6 +17,7 @@ from fastsvm.matrices import Array
 
 # The rows of a table of variables, which has one column per variable.
 ERROR, BETA, LOWER, UPPER, GROUP, LINEAR, MAGNITUDE = range(7)
+SCAN_COST = 3.0  # nanoseconds per variable, for a pass over a few of those rows
 
 Status: TypeAlias = Literal["converged", "time_limit", "max_iter", "stalled", "no_margin"]
 

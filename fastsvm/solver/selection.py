@@ -4,9 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner, jit
 from fastsvm.matrices import Array
-from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
+from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, SCAN_COST, UPPER
+from fastsvm.team import shared
+from fastsvm.threads import Threads
+
+CHUNK = 512  # variables; each chunk notes its own worst, so that the result does not depend on who scanned it
+LEAST_SAMPLE = 1024
+_QUEUES = np.arange(4)
 
 
 class Ranking(NamedTuple):
@@ -22,46 +27,78 @@ class Ranking(NamedTuple):
     seed: int = 0
 
 
-def select(table: Array, active: Array, kept: Array, count: int, groups: int, ranking: Ranking) -> Array:
-    """`kept` and at most `count` more of `active`, sorted. The most violating pair of each group is among them."""
+def select(
+    table: Array, active: Array, kept: Array, count: int, groups: int, ranking: Ranking, threads: Threads
+) -> Array:
+    """`kept` and at most `count` more of `active`, sorted. The most violating pair of each group is among them.
+
+    Each group has two queues, of fallers and of risers. A sample shows about where the best of each queue end, so
+    that the scan of all variables need only mark those, and threads can share it.
+    """
     if active.size <= kept.size + count:
         return active
-    scores = np.full((2 * groups, max(2, count // (2 * groups))), -np.inf)
-    chosen = np.full(scores.shape, -1)
     is_kept = np.zeros(table.shape[1], np.bool_)
     is_kept[kept] = True
-    _scan(table, active, is_kept, ranking, scores, chosen)
-    index = np.concatenate([kept, chosen.ravel(), [-1]])
+    each, floors = max(1, count // (2 * groups) - 1), np.full(2 * groups, -np.inf)
+
+    def scan(variables: Array) -> tuple[Array, Array, Array, Array]:
+        """The variables above their queue's floor, with their queues and ranks; and each queue's very worst."""
+        chunks = -(-variables.size // CHUNK)
+        queues, ranks = np.empty(variables.size, np.int8), np.empty(variables.size)
+        scores, worst = np.empty((chunks, 4)), np.empty((chunks, 4), np.int64)
+        threads.run(
+            _scan, chunks, CHUNK * SCAN_COST, table, variables, is_kept, ranking, floors, queues, ranks, scores, worst
+        )
+        marked = (queues >= 0).nonzero()[0]
+        return variables[marked], queues[marked], ranks[marked], worst[scores.argmax(axis=0), _QUEUES]
+
+    def raise_floors(queues: Array, ranks: Array, above: int) -> None:
+        for queue in range(floors.size):
+            own = ranks[queues == queue]
+            if own.size > above:
+                own.partition(own.size - above - 1)
+                floors[queue] = own[-above - 1]
+
+    if (stride := min(active.size // LEAST_SAMPLE, each // 8)) > 3:
+        raise_floors(*scan(active[::stride].copy())[1:3], each * 5 // (4 * stride) + 10)
+    variables, queues, ranks, worst = scan(active)
+    raise_floors(queues, ranks, each)
+    index = np.concatenate([kept, variables[ranks > floors.take(queues)], worst, [-1]])
     index.sort()
     return index[1:][index[1:] != index[:-1]]  # a variable can be chosen twice; -1 is an empty place
 
 
-@jit
-def _scan(table: Array, active: Array, is_kept: Array, ranking: Ranking, scores: Array, chosen: Array) -> None:
-    """One row per group and side, falling then rising: a min-heap of the best ranked, and last the very worst."""
-    last = scores.shape[1] - 1
-    for place in range(active.size):
-        at = np.uint64(active[place])
-        group = int(table[GROUP, at]) if scores.shape[0] > 2 else 0
-        excess = table[ERROR, at] - (ranking.level_1 if group else ranking.level_0)
-        luck = 1.0 + ((np.int64(at) + 7919 * ranking.seed) * 2654435761 & 0xFFFFFFFF) * 1e-12
-        for side in range(2):
-            row, score = 2 * group + side, -excess if side else excess
-            movable = table[BETA, at] != (table[UPPER, at] if side else table[LOWER, at])
-            if movable & (score > scores[row, last]):
-                scores[row, last], chosen[row, last] = score, at
-            score = min(score, ranking.cap) * luck
-            if movable & (score > scores[row, 0]) and not is_kept[at]:
-                _replace_least(scores[row], chosen[row], last, score, at)
-
-
-@inner
-def _replace_least(scores: Array, chosen: Array, size: int, score: float, variable: int) -> None:
-    place, child = np.uint64(0), np.uint64(1)
-    while child < size:
-        child += np.uint64((child + np.uint64(1) < size) & (scores[child + np.uint64(1)] < scores[child]))
-        if scores[child] >= score:
-            break
-        scores[place], chosen[place] = scores[child], chosen[child]
-        place, child = child, child + child + np.uint64(1)
-    scores[place], chosen[place] = score, variable
+@shared
+def _scan(
+    start: int,
+    stop: int,
+    _: int,
+    table: Array,
+    variables: Array,
+    is_kept: Array,
+    ranking: Ranking,
+    floors: Array,
+    queues: Array,
+    ranks: Array,
+    scores: Array,
+    worst: Array,
+) -> None:
+    """Queue 2 g holds group g's fallers, and the next its risers. A free variable joins the one that it ranks in."""
+    for chunk in range(start, stop):
+        for queue in range(4):
+            scores[chunk, queue], worst[chunk, queue] = -np.inf, -1
+        for place in range(np.uint64(chunk * CHUNK), np.uint64(min(chunk * CHUNK + CHUNK, variables.size))):
+            at = np.uint64(variables[place])
+            first = np.uint64(2 * table[GROUP, at] if floors.size > 2 else 0)
+            second = first + np.uint64(1)
+            excess = table[ERROR, at] - (ranking.level_1 if first else ranking.level_0)
+            can_fall, can_rise = table[BETA, at] != table[LOWER, at], table[BETA, at] != table[UPPER, at]
+            if can_fall & (excess > scores[chunk, first]):
+                scores[chunk, first], worst[chunk, first] = excess, at
+            if can_rise & (-excess > scores[chunk, second]):
+                scores[chunk, second], worst[chunk, second] = -excess, at
+            rises = np.uint64(can_rise & ((excess < 0) | ~can_fall))
+            luck = 1.0 + ((np.int64(at) + 7919 * ranking.seed) * 2654435761 & 0xFFFFFFFF) * 1e-12
+            ranks[place] = rank = (min(excess * (1.0 - 2.0 * rises), ranking.cap) + 1e-200) * luck  # even zeros differ
+            is_out = np.int64((rank <= floors[first + rises]) | is_kept[at])
+            queues[place] = np.int64(first + rises) | -is_out
