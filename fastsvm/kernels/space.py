@@ -105,7 +105,7 @@ class Space:
         chunks = members * -(-index.size // (members * most)) or 1
         chunk = -(-index.size // (4 * chunks)) * 4 or 4
         tail = size if isinstance(panels, SparsePanels) and panels.tail_keys.size else 0
-        work = np.empty((members, chunk * (3 * padded(1, dtype) + 1 + depth + tail) + 2 * LINE), dtype)
-        places = np.empty((members, chunk * (depth + 1) + 2 * LINE), np.uint32)
+        work = np.empty((members, chunk * (3 * padded(1, dtype) + 2 + depth + tail) + 3 * LINE), dtype)
+        places = np.empty((members, chunk * (depth + 2) + 2 * LINE), np.uint32)
         arguments = rows, index, panels, self.formula, chunk, work, places, weights, sums, block, slots
         threads.run(sweep, index.size, cost, *arguments, unit=chunk)

@@ -12,7 +12,7 @@ import numpy as np
 from fastsvm.jit import inner, jit
 from fastsvm.kernels.dense import checked
 from fastsvm.kernels.function import DOT, OVERLAP, SQUARES
-from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, maximum, minimum, splat, store
+from fastsvm.kernels.vectors import LINE, absolute, broadcast, fma, lanes, load, maximum, minimum, splat, store
 from fastsvm.matrices import Array
 from fastsvm.team import shared, shared_sums
 
@@ -101,7 +101,7 @@ def stage(
     for place in range(count):
         row = index[first + place]
         places[place] = staged
-        tail = work[at + count * depth + place * size :]
+        tail = work[_tail_start(at, count, depth) + place * size :]
         for lane in range(size if panels.tail_keys.size else 0):
             tail[lane] = 0.0
         if metric >= SQUARES:
@@ -115,6 +115,9 @@ def stage(
                 staged += 1
             elif panels.tail_keys.size:
                 _scatter(work.dtype.type(values[entry]), column - depth, panels, metric, tail)
+        if staged % 2:  # `multiply` takes two at a time
+            work[at + staged], places[count + 1 + staged] = 0.0, 0
+            staged += 1
     places[count] = staged
 
 
@@ -150,15 +153,27 @@ def _merge(rows: SparseRows, row: int, panels: SparsePanels, metric: int, out: A
 def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, places: Any, at: Any) -> None:
     """Leave in work[0:] one vector per staged row: its metric with the panel that starts at `lane`."""
     head, norms, depth, _, keys, _ = panels
-    offsets = places[count + 1 :]
+    offsets, later = places[count + 1 :], places[count + 2 :]
     for place in range(count):
-        total = load(work, at + count * depth + place * norms.size + lane) if keys.size else splat(work, 0.0)
-        entries = range(np.uint64(places[place]), np.uint64(places[place + 1]))
+        a = load(work, _tail_start(at, count, depth) + place * norms.size + lane) if keys.size else splat(work, 0.0)
+        b = splat(work, 0.0)  # two sums, so that neither waits for its last term
+        entries = range(np.uint64(places[place]), np.uint64(places[place + 1]), np.uint64(2))
         if metric == OVERLAP:
             for entry in entries:
-                x, y = broadcast(work, at + np.int64(entry)), load(head, lane * depth + offsets[entry])
-                total = total + absolute(minimum(maximum(y, minimum(x, 0.0)), maximum(x, 0.0)))
+                a = a + _overlap(broadcast(work, at + np.int64(entry)), load(head, lane * depth + offsets[entry]))
+                b = b + _overlap(broadcast(work, at + np.int64(entry) + 1), load(head, lane * depth + later[entry]))
         else:
             for entry in entries:
-                total = fma(broadcast(work, at + np.int64(entry)), load(head, lane * depth + offsets[entry]), total)
-        store(work, place * lanes(work), total)
+                a = fma(broadcast(work, at + np.int64(entry)), load(head, lane * depth + offsets[entry]), a)
+                b = fma(broadcast(work, at + np.int64(entry) + 1), load(head, lane * depth + later[entry]), b)
+        store(work, place * lanes(work), a + b)
+
+
+@inner
+def _overlap(x: Any, y: Any) -> Any:
+    return absolute(minimum(maximum(y, minimum(x, 0.0)), maximum(x, 0.0)))
+
+
+@inner
+def _tail_start(at: int, count: int, depth: int) -> int:
+    return (at + count * (depth + 1) + LINE - 1) // LINE * LINE

@@ -32,7 +32,7 @@ class Backend(Protocol):
 
     @property
     def float32_noise(self) -> float:
-        """The error that one float32 term can bring; infinite where float32 will not do."""
+        """The error that a typical float32 term brings; infinite where float32 will not do."""
 
     def start(self, dtype: type) -> None:
         """Compute every error afresh, and work in this precision from now on."""

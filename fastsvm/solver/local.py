@@ -54,8 +54,10 @@ class LocalBackend:
 
     @property
     def float32_noise(self) -> float:
-        reach = float(np.abs(self.table[LOWER : UPPER + 1]).max())
-        return self.gram.float32_error() * reach if 1e-20 < reach < 1e20 else np.inf
+        reaches = self.table[UPPER] - self.table[LOWER]
+        if not 1e-20 < reaches.max() < 1e20:
+            return np.inf
+        return self.gram.float32_error() * float(np.square(reaches).mean()) ** 0.5  # the terms' errors are independent
 
     def start(self, dtype: type) -> None:
         self.dtype = dtype

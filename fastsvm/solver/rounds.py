@@ -23,7 +23,7 @@ AIM = 0.9  # of tol, so that rounding seldom fails the proof
 BLOCK_GOAL = 0.1  # of the violation that a round starts with
 STAGE_GOAL = 1e-4  # of the violation at the last proof
 FLOAT32_FROM = 400  # variables; fewer are solved in one float64 round, which is its own proof
-FLOAT32_NOISE = 1e-3  # the most that one float32 term may be off
+FLOAT32_NOISE = 1e-3  # the most that a typical float32 term may be off
 
 # Told the violation among the active variables before each round. True means that time is up.
 Observer = Callable[[float, Backend], bool]
