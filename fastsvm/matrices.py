@@ -27,7 +27,7 @@ def dense(matrix: Matrix) -> Array:
 def read_only(array: Array) -> Array:
     """A C-ordered view for compiled code. Numba compiles apart for read-only arrays, so all of a user's are made so."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(False)  # write
     return view
 
 

@@ -101,10 +101,10 @@ class Threads:
 
     def run(self, loop: Any, size: int, nanoseconds_each: float, *arguments: Any, unit: int = 1) -> None:
         """Run a `shared` loop over `size` items, in ranges that start at multiples of `unit`."""
-        members = self.members(size * nanoseconds_each)
-        if members == 1 and size * nanoseconds_each <= LONGEST_CALL:
+        if size <= unit or size * nanoseconds_each < 2 * SHORTEST_SHARE:
             loop(_NO_BOARD, 1, 0, size, size, *arguments)
             return
+        members = self.members(size * nanoseconds_each)
         units = min(size / members / RANGES, LONGEST_RANGE / nanoseconds_each) / unit
         step = unit * max(1, int(units))
         span = step * members * max(1, int(LONGEST_CALL / nanoseconds_each / step))

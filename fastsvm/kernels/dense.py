@@ -7,7 +7,7 @@ import numpy as np
 from fastsvm.errors import DataError
 from fastsvm.jit import inner
 from fastsvm.kernels.function import ABSOLUTE, DOT, SQUARES
-from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, splat, store
+from fastsvm.kernels.vectors import absolute, broadcast, fma, lanes, load, prefetch, splat, store
 from fastsvm.matrices import Array
 from fastsvm.team import shared, shared_sums
 
@@ -73,6 +73,8 @@ def pack(start: int, stop: int, _: int, rows: DenseRows, index: Array, panels: D
             for lane in range(panel, panel + width):
                 row, at = index[min(lane, index.size - 1)], panel * depth + lane - panel
                 kept = 1.0 if lane < index.size else 0.0
+                for ahead in range(first, min(first + 64, depth), 8):  # such short runs escape the hardware's notice
+                    prefetch(values, index[min(lane + 4, index.size - 1)] * depth + ahead)
                 for feature in range(np.uint64(first), np.uint64(min(first + 64, depth))):
                     out[np.uint64(at + np.int64(feature) * width)] = kept * (values[row, feature] - centre[feature])
 
@@ -92,18 +94,23 @@ def stage(
 
 def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, places: Any, at: Any) -> None:
     """Leave in work[0:] one vector per staged row: its metric with the panel that starts at `lane`."""
-    # Constant arguments give each metric a loop of its own.
-    if metric == DOT:
-        _four_by_four(DOT, count, panels.values, lane * panels.depth, panels.depth, work, at)
+    # Constant arguments give each case a loop of its own.
+    values, panel, depth = panels.values, lane * panels.depth, panels.depth
+    if metric == DOT and count == 1:
+        _in_registers(DOT, False, count, values, panel, depth, work, at)
+    elif metric == DOT:
+        _in_registers(DOT, True, count, values, panel, depth, work, at)
     elif metric == SQUARES:
-        _four_by_four(SQUARES, count, panels.values, lane * panels.depth, panels.depth, work, at)
+        _in_registers(SQUARES, True, count, values, panel, depth, work, at)
     else:
-        _four_by_four(ABSOLUTE, count, panels.values, lane * panels.depth, panels.depth, work, at)
+        _in_registers(ABSOLUTE, True, count, values, panel, depth, work, at)
 
 
 @inner
-def _four_by_four(metric: int, count: int, values: Array, panel: int, depth: int, work: Array, at: int) -> None:
-    """Four rows against one panel: every load of the panel serves four sums, which stay in registers."""
+def _in_registers(
+    metric: int, four: bool, count: int, values: Array, panel: int, depth: int, work: Array, at: int
+) -> None:
+    """Four rows at a time against one panel, so that every load of the panel serves four sums; or a lone row."""
     width, run = lanes(work), depth if depth <= 2 * RUN else RUN
     for first in range(0, depth, run):
         for place in range(0, count, 4):
@@ -112,16 +119,18 @@ def _four_by_four(metric: int, count: int, values: Array, panel: int, depth: int
             for feature in range(first, min(first + run, depth)):
                 y = load(values, panel + feature * width)
                 a = _add_term(metric, broadcast(work, row + feature), y, a)
-                b = _add_term(metric, broadcast(work, row + depth + feature), y, b)
-                c = _add_term(metric, broadcast(work, row + 2 * depth + feature), y, c)
-                d = _add_term(metric, broadcast(work, row + 3 * depth + feature), y, d)
-            if first:
-                a, b = a + load(work, out), b + load(work, out + width)
-                c, d = c + load(work, out + 2 * width), d + load(work, out + 3 * width)
-            store(work, out, a)
-            store(work, out + width, b)
-            store(work, out + 2 * width, c)
-            store(work, out + 3 * width, d)
+                if four:
+                    b = _add_term(metric, broadcast(work, row + depth + feature), y, b)
+                    c = _add_term(metric, broadcast(work, row + 2 * depth + feature), y, c)
+                    d = _add_term(metric, broadcast(work, row + 3 * depth + feature), y, d)
+            store(work, out, a + load(work, out) if first else a)
+            if four:
+                if first:
+                    b = b + load(work, out + width)
+                    c, d = c + load(work, out + 2 * width), d + load(work, out + 3 * width)
+                store(work, out + width, b)
+                store(work, out + 2 * width, c)
+                store(work, out + 3 * width, d)
 
 
 @inner

@@ -104,7 +104,7 @@ class SparseLayout:
         size = padded(index.size, dtype)
         has_tail = self.merging or self.width - 1 > self.depth
         entries = 1 + int((rows.starts[index + 1] - rows.starts[index]).sum()) if has_tail else 0
-        starts = np.zeros((size if self.merging else self.width - self.depth) + 2, np.uint32)
+        starts = np.zeros((size if self.merging else self.width - self.depth) + 3, np.uint32)
         tail: tuple[Array, Array, Array] = starts, np.empty(entries, np.uint32), np.empty(entries, dtype)
         panels = SparsePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth, *tail)
         threads.run(sparse.pack_head, size, 4 * FETCH_COST + self.depth, rows, index, panels, unit=padded(1, dtype))

@@ -1,18 +1,22 @@
 """Rows under a kernel: how their values are computed, in what precision, and with what rounding."""
 
+import math
+
 import numpy as np
 
 from fastsvm.errors import DataError
+from fastsvm.jit import jit_brief
 from fastsvm.kernels.function import POWER, Kernel
 from fastsvm.kernels.layout import DenseLayout, Panels, Rows, choose_layout
 from fastsvm.kernels.sparse import SparsePanels
 from fastsvm.kernels.tile import SUM_ROUNDINGS, sweep
-from fastsvm.kernels.vectors import LINE, ROUNDOFF, padded
+from fastsvm.kernels.vectors import LINE, ROUNDOFF, VECTOR_BYTES
 from fastsvm.matrices import Array, Matrix
 from fastsvm.threads import Threads
 
 # A distance from norms and a product is off by about gamma * norm roundings. These limit gamma * norm.
 FLOAT32_TYPICAL, FLOAT32_LARGEST, FLOAT64_LARGEST = 200.0, 1e4, 1e5
+MOST_ROUNDINGS = 0.1 / ROUNDOFF[np.float32]  # with more, their products with each other count too
 
 _NO_INDEX, _NO_SUMS = np.empty(0, np.int64), np.empty((0, 2))
 _NO_BLOCK: dict[type, Array] = {dtype: np.empty((0, 0), dtype) for dtype in ROUNDOFF}
@@ -63,11 +67,9 @@ class Space:
         """
         if not self.kernel.radial:
             return np.full(norms.size, np.inf)
-        rate = self.kernel.gamma * np.log2(np.e)
-        own = rate * norms
-        other = np.minimum(rate * self.largest_norm, np.square(np.sqrt(own) + 8))  # further rows have K < 2**-64
-        roundings = (self.layout.terms + 8) * (own + other) + SUM_ROUNDINGS + 10
-        return np.where(roundings * ROUNDOFF[np.float32] < 0.1, roundings * magnitudes + mass * 2.0**-58, np.inf)
+        bounds, rate = np.empty(norms.size), self.kernel.gamma * math.log2(math.e)
+        _bound_rounding(norms, magnitudes, mass, rate, self.largest_norm, self.layout.terms, bounds)
+        return bounds
 
     def pack(self, index: Array, dtype: type, threads: Threads) -> Panels:
         return self.layout.pack(self.rows, index, dtype, threads)
@@ -97,15 +99,27 @@ class Space:
         block: Array,
         slots: Array,
     ) -> None:
-        dtype, size, depth = panels.values.dtype.type, panels.norms.size, panels.depth
-        cost = size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3
-        members = threads.members(index.size * cost)
-        # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
-        most = 32 if depth <= 192 else 128
-        chunks = members * -(-index.size // (members * most)) or 1
-        chunk = -(-index.size // (4 * chunks)) * 4 or 4
-        tail = size if isinstance(panels, SparsePanels) and panels.tail_keys.size else 0
-        work = np.empty((members, chunk * (3 * padded(1, dtype) + 2 + depth + tail) + 3 * LINE), dtype)
+        dtype, size, depth, count = panels.values.dtype, panels.norms.size, panels.depth, index.size
+        cost = size * self.layout.cost * dtype.itemsize / 4 + depth * 0.3
+        members, chunk = 1, 4
+        if count > chunk:
+            # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
+            members, most = threads.members(count * cost), 32 if depth <= 192 else 128
+            chunks = members * math.ceil(count / members / most)
+            chunk = 4 * math.ceil(count / chunks / 4)
+        tail = size if type(panels) is SparsePanels and panels.tail_keys.size else 0
+        work = np.empty((members, chunk * (3 * VECTOR_BYTES // dtype.itemsize + 2 + depth + tail) + 3 * LINE), dtype)
         places = np.empty((members, chunk * (depth + 2) + 2 * LINE), np.uint32)
         arguments = rows, index, panels, self.formula, chunk, work, places, weights, sums, block, slots
-        threads.run(sweep, index.size, cost, *arguments, unit=chunk)
+        threads.run(sweep, count, cost, *arguments, unit=chunk)
+
+
+@jit_brief
+def _bound_rounding(
+    norms: Array, magnitudes: Array, mass: float, rate: float, largest_norm: float, terms: int, bounds: Array
+) -> None:
+    for row in range(norms.size):
+        own = rate * norms[row]
+        reach = math.sqrt(own) + 8  # further rows have K < 2**-64
+        roundings = (terms + 8) * (own + min(rate * largest_norm, reach * reach)) + SUM_ROUNDINGS + 10
+        bounds[row] = roundings * magnitudes[row] + mass * 2.0**-58 if roundings < MOST_ROUNDINGS else np.inf

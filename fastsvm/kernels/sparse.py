@@ -12,7 +12,19 @@ import numpy as np
 from fastsvm.jit import inner, jit
 from fastsvm.kernels.dense import checked
 from fastsvm.kernels.function import DOT, OVERLAP, SQUARES
-from fastsvm.kernels.vectors import LINE, absolute, broadcast, fma, lanes, load, maximum, minimum, splat, store
+from fastsvm.kernels.vectors import (
+    LINE,
+    absolute,
+    broadcast,
+    fma,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+)
 from fastsvm.matrices import Array
 from fastsvm.team import shared, shared_sums
 
@@ -71,21 +83,25 @@ def pack_tail(rows: SparseRows, index: Array, panels: SparsePanels, merging: boo
     starts, columns, values, _ = rows
     _, _, depth, tail_starts, keys, tail = panels
     # A counting sort. Counts stand two places on, so that filling turns the cursors into the starts.
+    two = np.uint64(2)
     for lane in range(index.size):
-        for entry in range(starts[index[lane]], starts[index[lane] + 1]):
-            column: Any = np.int64(columns[entry])
-            if column >= depth:
-                tail_starts[(lane if merging else column - depth) + 2] += 1
-    for bucket in range(1, tail_starts.size):
-        tail_starts[bucket] += tail_starts[bucket - 1]
+        for entry in range(np.uint64(starts[index[lane]]), np.uint64(starts[index[lane] + 1])):
+            tail_starts[_bucket(lane if merging else columns[entry], depth) + two] += columns[entry] >= depth
+    running = np.uint32(0)
+    for bucket in range(tail_starts.size):
+        tail_starts[bucket] = running = np.uint32(running + tail_starts[bucket])
     for lane in range(index.size):
-        for entry in range(starts[index[lane]], starts[index[lane] + 1]):
-            column = np.int64(columns[entry])
-            if column >= depth:
-                bucket = (lane if merging else column - depth) + 1
-                keys[tail_starts[bucket]] = column if merging else lane
-                tail[tail_starts[bucket]] = values[entry]
-                tail_starts[bucket] += 1
+        for entry in range(np.uint64(starts[index[lane]]), np.uint64(starts[index[lane] + 1])):
+            cursor = _bucket(lane if merging else columns[entry], depth) + np.uint64(1)
+            at = np.uint64(tail_starts[cursor] if columns[entry] >= depth else keys.size - 1)  # the last is spare
+            keys[at], tail[at] = columns[entry] if merging else lane, values[entry]
+            tail_starts[cursor] += columns[entry] >= depth
+
+
+@inner
+def _bucket(column: int, depth: int) -> np.uint64:
+    """Bucket 0 stays empty, and stands for every column of the head."""
+    return np.uint64(max(np.int64(column) - depth + 1, 0))
 
 
 def stage(
@@ -107,14 +123,19 @@ def stage(
         if metric >= SQUARES:
             _merge(rows, row, panels, metric, tail)
             continue
-        for entry in range(starts[row], starts[row + 1]):
+        entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+        # Head and tail entries alternate at random, so neither loop branches on which it has.
+        for entry in entries:
             column = np.int64(columns[entry])
-            if column < depth:
-                work[at + staged] = values[entry]
-                places[count + 1 + staged] = column * lanes(work)
-                staged += 1
-            elif panels.tail_keys.size:
-                _scatter(work.dtype.type(values[entry]), column - depth, panels, metric, tail)
+            work[np.uint64(at + staged)], places[np.uint64(count + 1 + staged)] = values[entry], column * lanes(work)
+            staged += column < depth
+        if panels.tail_keys.size:
+            for entry in entries:
+                bucket = np.int64(panels.tail_starts[_bucket(columns[entry], depth)])
+                prefetch(panels.tail_keys, bucket)
+                prefetch(panels.tail_values, bucket)
+            for entry in entries:
+                _scatter(work.dtype.type(values[entry]), _bucket(columns[entry], depth), panels, metric, tail)
         if staged % 2:  # `multiply` takes two at a time
             work[at + staged], places[count + 1 + staged] = 0.0, 0
             staged += 1
@@ -124,7 +145,7 @@ def stage(
 @inner
 def _scatter(x: float, bucket: Any, panels: SparsePanels, metric: int, tail: Array) -> None:
     _, _, _, starts, keys, values = panels
-    entries = range(np.uint64(starts[bucket]), np.uint64(starts[bucket + 1]))
+    entries = range(np.uint64(starts[bucket]), np.uint64(starts[bucket + np.uint64(1)]))
     if metric == DOT:
         for entry in entries:
             tail[keys[entry]] += x * values[entry]
@@ -138,7 +159,7 @@ def _merge(rows: SparseRows, row: int, panels: SparsePanels, metric: int, out: A
     starts, columns, values, _ = rows
     _, norms, _, other_starts, other_columns, other_values = panels
     for lane in range(norms.size):
-        a, a_end, b, b_end = starts[row], starts[row + 1], np.int64(other_starts[lane]), other_starts[lane + 1]
+        a, a_end, b, b_end = starts[row], starts[row + 1], np.int64(other_starts[lane + 1]), other_starts[lane + 2]
         total = 0.0
         while a < a_end or b < b_end:
             take_a = b == b_end or (a < a_end and columns[a] <= other_columns[b])

@@ -1,16 +1,25 @@
 """The kernel expansions of a model: one for each pair of classes, or a single one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from fastsvm.matrices import Array, Matrix, compact
+from fastsvm.model.terms import Terms
+from fastsvm.threads import Threads
 
 
 def class_pairs(count: int) -> list[tuple[int, int]]:
     """The machines in their order. A task without classes has the one pair (0, 0)."""
     return list(combinations(range(count), 2)) or [(0, 0)]
+
+
+def pair_number(i: Any, j: Any, count: int) -> Any:
+    """Where classes i < j stand in that order."""
+    return i * (2 * count - i - 1) // 2 + j - i - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,28 +48,38 @@ class Machines:
         """Class c has the vectors from starts[c] to starts[c + 1]."""
         return np.concatenate([[0], self.counts.cumsum()])
 
+    @cached_property
+    def terms(self) -> Terms:
+        lines, positions = self.coefficients.nonzero()
+        classes = self.counts.size
+        own = np.arange(classes).repeat(self.counts)[positions]
+        machines = pair_number(np.minimum(own, lines), np.maximum(own, lines + 1), classes)
+        order = (machines * self.support.size + positions).argsort()
+        starts = np.searchsorted(machines[order], np.arange(self.intercepts.size + 1))
+        return Terms(starts, positions[order].astype(np.uint32), self.coefficients[lines, positions][order])
+
     def expansion(self, pair: tuple[int, int]) -> tuple[Array, Array]:
         """The positions of one machine's vectors, and their coefficients."""
-        (i, j), starts = pair, self.starts
-        positions = np.arange(starts[i], starts[i + 1])
-        coefficients = self.coefficients[max(0, j - 1), positions]
-        if i != j:
-            later = np.arange(starts[j], starts[j + 1])
-            positions = np.concatenate([positions, later])
-            coefficients = np.concatenate([coefficients, self.coefficients[i, later]])
-        return positions[coefficients != 0], coefficients[coefficients != 0]
+        starts, positions, coefficients = self.terms
+        number = pair_number(*pair, self.counts.size) if pair[1] else 0
+        own = slice(starts[number], starts[number + 1])
+        return positions[own].astype(np.intp), coefficients[own]
 
     def hyperplanes(self, balanced: bool) -> Matrix:
         """For a linear kernel, w for each machine. `balanced` says that each machine's coefficients sum to 0."""
-        parts = [self.expansion(pair) for pair in self.pairs]
+        count = self.intercepts.size
         if isinstance(self.vectors, np.ndarray):
             # Then the origin is free, and moving it into the data keeps a large offset from cancelling.
-            vectors = self.vectors - self.vectors[0] if balanced and len(self.vectors) else self.vectors
-            return np.array([np.einsum("i,ij->j", weights, vectors[positions]) for positions, weights in parts])
+            origin = self.vectors[0][:, None] if balanced and len(self.vectors) else 0.0
+            w = np.zeros((self.vectors.shape[1], count))
+            self.terms.add_sums(np.subtract(self.vectors.T, origin, order="C"), w, Threads())
+            return np.ascontiguousarray(w.T)
         from scipy.sparse import csr_array
 
-        positions, weights = map(np.concatenate, zip(*parts, strict=True))
-        starts = np.cumsum([0, *(part[0].size for part in parts)])
+        starts, positions, weights = self.terms
         used = np.unique(self.vectors.indices)
-        w = csr_array((weights, positions, starts), shape=(len(parts), self.support.size)) @ compact(self.vectors, used)
-        return csr_array((w.data, used[w.indices], w.indptr), shape=(len(parts), self.vectors.shape[1]))
+        w = csr_array((weights, positions, starts), shape=(count, self.support.size)) @ compact(self.vectors, used)
+        return csr_array((w.data, used[w.indices], w.indptr), shape=(count, self.vectors.shape[1]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "terms"}

@@ -44,28 +44,32 @@ class Model:
         if self.settings.task == "regress":
             return self.decision_function(data, n_jobs)
         codes = self.predict_codes(data, n_jobs)
-        return 2 * codes - 1 if self.classes is None else self.classes[codes]
+        return 2 * codes - 1 if self.classes is None else self.classes.take(codes)
 
     def predict_codes(self, data: Any, n_jobs: int | None = None) -> Array:
         """Positions in `classes`; for outliers, 1 for an inlier and 0 otherwise."""
         if self.machines.intercepts.size == 1 and self.calibration is None:
             return self._in_batches(data, n_jobs, self._signs).astype(np.intp)
-        return self._in_batches(data, n_jobs, lambda *batch: self.codes_from(self._scores(*batch)))
+        return self._in_batches(
+            data, n_jobs, lambda rows, threads: self.codes_from(self._scores(rows, threads), threads)
+        )
 
     def decision_function(self, data: Any, n_jobs: int | None = None) -> Array:
         """The score, which is positive for the second of two classes or an inlier; for more classes, one each."""
         return self._in_batches(data, n_jobs, lambda *batch: self.decisions_from(self._scores(*batch)))
 
     def predict_proba(self, data: Any, n_jobs: int | None = None) -> Array:
-        return self._in_batches(data, n_jobs, lambda *batch: self.probabilities_from(self._scores(*batch)))
+        return self._in_batches(
+            data, n_jobs, lambda rows, threads: self.probabilities_from(self._scores(rows, threads), threads)
+        )
 
     def pair_scores(self, data: Any, n_jobs: int | None = None) -> Array:
         """One column per machine. The methods that end in `_from` take these."""
         return self._in_batches(data, n_jobs, self._scores)
 
-    def codes_from(self, scores: Array) -> Array:
+    def codes_from(self, scores: Array, threads: Threads = _ONE_THREAD) -> Array:
         if self.calibration is not None:
-            return self.probabilities_from(scores).argmax(axis=1)
+            return self.probabilities_from(scores, threads).argmax(axis=1)
         if scores.shape[1] == 1:
             return (scores[:, 0] >= 0).astype(np.intp)
         return class_scores(scores, self.machines.counts.size, self.settings.break_ties).argmax(axis=1)
@@ -75,10 +79,10 @@ class Model:
             return class_scores(scores, self.machines.counts.size, break_ties=True)
         return self.target_scaling[0] + self.target_scaling[1] * scores[:, 0]
 
-    def probabilities_from(self, scores: Array) -> Array:
+    def probabilities_from(self, scores: Array, threads: Threads = _ONE_THREAD) -> Array:
         if self.calibration is None:
             raise ModelError("This model has no probabilities. Train it with --probability, or probability=True.")
-        return probabilities(scores, self.calibration, self.machines.counts.size)
+        return probabilities(scores, self.calibration, self.machines.counts.size, threads)
 
     def save(self, path: PathLike) -> None:
         from fastsvm.model.archive import save
@@ -112,9 +116,11 @@ class Model:
     def _matrix(self, data: Any) -> Matrix:
         if self.kernel.function is not None and isinstance(data, np.ndarray):
             return data  # whatever the user's kernel takes
-        if is_sparse(data):
+        if type(data) is np.ndarray and data.dtype.char == "d":
+            matrix = data
+        elif is_sparse(data):
             matrix = csr(data)
-        elif type(data) is not np.ndarray and (hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__")):
+        elif hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__"):
             from fastsvm.tables.batches import encode_table
 
             return encode_table(data, self.encoding)
@@ -142,7 +148,7 @@ class Model:
         return matrix if self.scaling is None else self.scaling.apply(matrix)
 
     def _is_wider(self, matrix: Matrix) -> bool:
-        return is_sparse(matrix) and matrix.shape[1] > self.encoding.width
+        return type(matrix) is not np.ndarray and matrix.shape[1] > self.encoding.width
 
     def _signs(self, matrix: Matrix, threads: Threads) -> Array:
         return (

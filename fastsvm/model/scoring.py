@@ -9,18 +9,17 @@ from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import call_kernel, spans
 from fastsvm.kernels.layout import Panels, SparseLayout
 from fastsvm.kernels.space import Space
-from fastsvm.kernels.vectors import padded
+from fastsvm.kernels.vectors import aligned, padded
 from fastsvm.matrices import Array, Matrix, compact, csr, dense
 from fastsvm.model.machines import Machines
-from fastsvm.model.votes import PairSums
 from fastsvm.threads import Threads
 
-SCREENING_FROM = 300e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
+SCREENING_FROM = 50e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
 LEAST_ROWS = 16  # fewer take as long, since they wait for the vectors to come from memory
 
 
 def finite(scores: Array) -> Array:
-    if not np.isfinite(scores).all():
+    if np.count_nonzero(np.isfinite(scores)) < scores.size:
         raise DataError("A score is not finite: the features hold NaN or infinity, or overflow the kernel.")
     return scores
 
@@ -33,10 +32,6 @@ class Scorer:
     def __init__(self, machines: Machines, kernel: Kernel) -> None:
         self.machines, self.kernel = machines, kernel
 
-    @cached_property
-    def pair_sums(self) -> PairSums:
-        return PairSums(self.machines)
-
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
         """Float64, one column per machine."""
         machines = self.machines
@@ -46,9 +41,7 @@ class Scorer:
                 values = dense(matrix[rows]).take(machines.support, axis=1)
             else:
                 values = call_kernel(self.kernel, matrix[rows], machines.vectors)
-            buffer = self.pair_sums.buffer(*values.shape)
-            buffer[:-1, : values.shape[1]] = values
-            self.pair_sums.add(buffer, scores[rows], threads)
+            machines.terms.add_sums(np.ascontiguousarray(values, np.float64), scores[rows], threads)
         return scores
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
@@ -79,6 +72,7 @@ class TileScorer(Scorer):
         super().__init__(machines, kernel)
         self.space = Space(machines.vectors, kernel, threads)
         self.panels, self.weights = self._pack(np.float64, threads)
+        self.mass, self.intercept = float(np.abs(self.weights).sum()), float(machines.intercepts[0])
         self.row_cost = self.space.layout.cost * machines.support.size
         self.keeps_sparse = isinstance(self.space.layout, SparseLayout) and self.space.layout.centre is None
         self.can_screen = kernel.radial and self.space.float32_error() < np.inf
@@ -97,15 +91,15 @@ class TileScorer(Scorer):
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
         machines, rows, index = self.machines, self.space.adopt(matrix, threads), np.arange(matrix.shape[0])
         if machines.intercepts.size == 1:
-            return self.space.sums(rows, index, self.panels, self.weights, threads)[:, :1] + machines.intercepts
+            return self.space.sums(rows, index, self.panels, self.weights, threads)[:, :1] + self.intercept
         scores, width = np.empty((index.size, machines.intercepts.size)), self.panels.norms.size
         scores[:] = machines.intercepts
         height = max(1, min(index.size, threads.count * (96 if self.panels.depth > 192 else 32)))
-        values = self.pair_sums.buffer(height, width)
+        values = aligned(height * width, np.float64).reshape(height, width)
         for first in range(0, index.size, height):
             part = slice(first, first + height)
             self.space.fill(rows, index[part], self.panels, values, index[:height], threads)
-            self.pair_sums.add(values, scores[part], threads)
+            machines.terms.add_sums(values, scores[part], threads)
         return scores
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
@@ -113,12 +107,13 @@ class TileScorer(Scorer):
         if not self.can_screen or max(matrix.shape[0], LEAST_ROWS) * self.row_cost < SCREENING_FROM:
             return super().signs(matrix, threads)
         rows, (panels, weights) = self.space.adopt(matrix, threads), self._narrow
-        intercept = self.machines.intercepts[0]
         sums = self.space.sums(rows, np.arange(matrix.shape[0]), panels, weights, threads)
-        scores = sums[:, 0] + intercept
-        bounds = self.space.rounding(rows.norms, sums[:, 1], np.abs(self.weights).sum())
-        doubtful = np.flatnonzero(~(np.abs(scores) > bounds))
-        scores[doubtful] = self.space.sums(rows, doubtful, self.panels, self.weights, threads)[:, 0] + intercept
+        scores = sums[:, 0] + self.intercept
+        doubtful = (~(np.abs(scores) > self.space.rounding(rows.norms, sums[:, 1], self.mass))).nonzero()[0]
+        if doubtful.size:
+            scores[doubtful] = (
+                self.space.sums(rows, doubtful, self.panels, self.weights, threads)[:, 0] + self.intercept
+            )
         return finite(scores) >= 0
 
 

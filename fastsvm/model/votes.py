@@ -1,104 +1,88 @@
-"""From kernel values to the scores of the class pairs, and from those to classes and probabilities."""
+"""From the scores of the class pairs to classes and probabilities."""
+
+import math
 
 import numpy as np
 
-from fastsvm.jit import jit
-from fastsvm.kernels.vectors import aligned, fma, lanes, load, padded, splat, total
+from fastsvm.jit import inner, jit
 from fastsvm.matrices import Array
-from fastsvm.model.machines import Machines
 from fastsvm.team import shared
 from fastsvm.threads import Threads
 
 LEAST_PROBABILITY = 1e-7  # of a pair, which keeps the coupling's system regular
 
 
-class PairSums:
-    """Turns kernel values into pair scores. Each value serves every pair that its vector takes part in."""
-
-    def __init__(self, machines: Machines) -> None:
-        self.starts = machines.starts
-        # Each class's coefficients are padded with zeros to whole vectors, and their lines to a multiple of four.
-        self.places = np.cumsum([0, *(padded(count, np.float64) for count in machines.counts.tolist())])
-        lines = len(machines.coefficients)
-        shape = -(-lines // 4) * 4, int(self.places[-1])
-        self.coefficients = aligned(shape[0] * shape[1], np.float64).reshape(shape)
-        self.coefficients.fill(0)
-        shifts = np.repeat((self.places - self.starts)[:-1], machines.counts)
-        self.coefficients[:lines, np.arange(shifts.size) + shifts] = machines.coefficients
-
-    def buffer(self, rows: int, width: int) -> Array:
-        """For rows of kernel values. The padding reads on into the next row, so a spare one ends it."""
-        return np.zeros((rows + 1, max(width, padded(1, np.float64))))
-
-    def add(self, values: Array, scores: Array, threads: Threads) -> None:
-        tables = self.coefficients, self.starts, self.places
-        threads.run(_add_pair_sums, len(scores), 0.1 * self.coefficients.size, values, *tables, scores, unit=16)
-
-
-@shared
-def _add_pair_sums(
-    start: int, stop: int, _: int, values: Array, coefficients: Array, starts: Array, places: Array, scores: Array
-) -> None:
-    """Four lines of coefficients at a time share each load of the values."""
-    classes, step = starts.size - 1, coefficients.shape[1]
-    for own in range(classes):
-        for first in range(0, coefficients.shape[0], 4):
-            for row in range(start, stop):
-                a = b = c = d = splat(values, 0.0)
-                for at in range(0, places[own + 1] - places[own], lanes(values)):
-                    kernel, weights = (
-                        load(values, row * values.shape[1] + starts[own] + at),
-                        first * step + places[own] + at,
-                    )
-                    a = fma(load(coefficients, weights), kernel, a)
-                    b = fma(load(coefficients, weights + step), kernel, b)
-                    c = fma(load(coefficients, weights + 2 * step), kernel, c)
-                    d = fma(load(coefficients, weights + 3 * step), kernel, d)
-                sums = total(a), total(b), total(c), total(d)
-                for line in range(first, min(first + 4, max(1, classes - 1))):
-                    i, j = (line, own) if line < own else (own, line + 1)
-                    scores[row, i * (2 * classes - i - 1) // 2 + j - i - 1] += sums[line - first]
-
-
 def class_scores(scores: Array, classes: int, break_ties: bool) -> Array:
     """Each class's votes. To break ties, plus its summed scores squeezed to within 1/3, as in scikit-learn."""
-    votes, sums = np.zeros((len(scores), classes)), np.zeros((len(scores), classes))
-    _count(scores, votes, sums)
-    return votes + sums / (3 * (np.abs(sums) + 1)) if break_ties else votes
+    votes = np.zeros((len(scores), classes))
+    _count(scores, break_ties, votes, np.empty(classes))
+    return votes
 
 
 @jit
-def _count(scores: Array, votes: Array, sums: Array) -> None:
+def _count(scores: Array, break_ties: bool, votes: Array, sums: Array) -> None:
     for row in range(scores.shape[0]):
         pair = 0
-        for i in range(votes.shape[1]):
-            own_votes, own_sum = votes[row, i], sums[row, i]
-            for j in range(i + 1, votes.shape[1]):
+        for i in range(sums.size):
+            sums[i] = 0.0
+        for i in range(sums.size):
+            own_votes, own_sum = votes[row, i], sums[i]
+            for j in range(i + 1, sums.size):
                 score = scores[row, pair]
                 votes[row, j] += score >= 0
                 own_votes += score < 0
                 own_sum -= score
-                sums[row, j] += score
+                sums[j] += score
                 pair += 1
-            votes[row, i], sums[row, i] = own_votes, own_sum
+            votes[row, i] = own_votes + own_sum / (3 * (abs(own_sum) + 1)) if break_ties else own_votes
 
 
-def sigmoid(x: Array) -> Array:
-    return np.exp(-np.logaddexp(0, -x))
-
-
-def probabilities(scores: Array, calibration: Array, classes: int) -> Array:
+def probabilities(scores: Array, calibration: Array, classes: int, threads: Threads) -> Array:
     """Platt's sigmoid for each pair, joined by the second method of Wu, Lin and Weng (2004).
 
     With r[i, j] the chance of i against j, p minimises the sum of (r[j, i] p[i] - r[i, j] p[j])^2, and sums to 1.
     """
-    later = sigmoid(scores * calibration[:, 0] + calibration[:, 1]).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
-    if classes == 2:
-        return np.hstack([1 - later, later])
-    i, j = np.triu_indices(classes, 1)
-    chances = np.zeros((len(scores), classes, classes))
-    chances[:, i, j], chances[:, j, i] = 1 - later, later
-    system = 1 - chances * chances.transpose(0, 2, 1)  # adding 1 everywhere changes the solution only by a factor
-    system[:, range(classes), range(classes)] += np.square(chances).sum(axis=1)
-    solution = np.linalg.solve(system, np.ones((len(scores), classes, 1)))[..., 0].clip(min=0)
-    return solution / solution.sum(axis=1, keepdims=True)
+    result, cost = np.empty((len(scores), classes)), classes**2 * (8 + 0.03 * classes)
+    systems = np.empty((threads.members(len(scores) * cost), classes + 8, classes))  # spare rows keep threads apart
+    threads.run(_couple, len(scores), cost, scores, calibration, systems, result)
+    return result
+
+
+@shared
+def _couple(start: int, stop: int, member: int, scores: Array, calibration: Array, systems: Array, out: Array) -> None:
+    system, classes = systems[member], out.shape[1]
+    for row in range(start, stop):
+        pair, p = 0, out[row]
+        for i in range(classes):
+            system[i, i] = p[i] = 1.0  # adding 1 everywhere in the system changes the solution only by a factor
+        for i in range(classes):
+            for j in range(i + 1, classes):
+                later = 1 / (1 + math.exp(-scores[row, pair] * calibration[pair, 0] - calibration[pair, 1]))
+                later = min(max(later, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
+                system[i, j] = 1 - later * (1 - later)
+                system[i, i] += later * later
+                system[j, j] += (1 - later) * (1 - later)
+                pair += 1
+        if classes == 2:
+            p[0], p[1] = 1 - later, later
+        else:
+            _solve_to_shares(system, p)
+
+
+@inner
+def _solve_to_shares(system: Array, p: Array) -> None:
+    """Gaussian elimination on the upper triangle, since the system is positive definite."""
+    size, total = p.size, 0.0
+    for i in range(size):
+        for j in range(i + 1, size):
+            factor, pivots, entries = system[i, j] / system[i, i], system[i, j:], system[j, j:]
+            p[j] -= factor * p[i]
+            for at in range(entries.size):
+                entries[at] -= factor * pivots[at]
+    for i in range(size - 1, -1, -1):
+        for j in range(i + 1, size):
+            p[i] -= system[i, j] * p[j]
+        p[i] /= system[i, i]
+        total += max(p[i], 0.0)
+    for i in range(size):
+        p[i] = max(p[i], 0.0) / total

@@ -21,6 +21,7 @@ from fastsvm.threads import Threads
 
 AIM = 0.9  # of tol, so that rounding seldom fails the proof
 BLOCK_GOAL = 0.1  # of the violation that a round starts with
+LEAST_GOAL = 0.3  # of a stage's goal, for a block
 STAGE_GOAL = 1e-4  # of the violation at the last proof
 FLOAT32_FROM = 400  # variables; fewer are solved in one float64 round, which is its own proof
 FLOAT32_NOISE = 1e-3  # the most that a typical float32 term may be off
@@ -84,7 +85,7 @@ class _Run:
     def _stage(self, depth: float, narrow: bool) -> Status | None:
         """Rounds until the violation is within tol or `depth`, or patience runs out. Otherwise, why they stopped."""
         backend, observer = self.backend, self.stopping.observer
-        rounds = 0
+        rounds, goal_share = 0, 1.0
         while rounds < self.patience:
             variables, table = self.working_set.offer()
             tally = Tally.of(table)
@@ -100,7 +101,9 @@ class _Run:
             if observer and observer(violation / margin if margin > 0 else math.inf, backend):
                 return "time_limit"
             whole = variables.size == backend.active_count
-            target = max(goal, violation * self._block_goal(whole, narrow))
+            target = max(goal * (1.0 if whole else goal_share), violation * self._block_goal(whole, narrow))
+            if target <= goal:  # a block that stops right at the goal pushes others just past it, round after round
+                goal_share = max(LEAST_GOAL, 0.85 * goal_share)
             before = table[BETA].copy()
             block, budget = backend.block(variables), self.limit - self.steps
             outcome = solve_block(block, table, tally.levels, target, budget, backend, self.threads)

@@ -40,19 +40,20 @@ class WorkingSet:
         # Where most newcomers stay put they were redundant, and a wider draw helps. Otherwise the worst are best.
         self.cap = min(1.0, 2 * self.cap) if useful > 0.4 else max(CAP, self.cap / 2) if useful < 0.25 else self.cap
         self.ranking = Ranking(*solved.levels, self.cap * violation, self.ranking.seed + 1)
-        self._resize(int(np.count_nonzero(is_free)), changed)
+        self._resize(int(np.count_nonzero(is_free)), changed, int(np.count_nonzero(table[BETA] == 0)))
         newest_first = np.concatenate([variables[is_free & ~is_old], variables[is_free & is_old]])
         # Keep half a block, or a little less while the worst violators are all worth their place.
         self.kept = newest_first[: self.size * (4 if self.cap == 1 else 5) // 10]
 
-    def _resize(self, free: int, changed: int) -> None:
+    def _resize(self, free: int, changed: int, idle: int) -> None:
         """Free variables must move together, so many of them call for a large block."""
         active, cost = self.backend.active_count, self.backend.value_cost
         # A block costs size**2 values and its update about size * active, which should stay the larger part.
         least = min(max(SMALL_BLOCK, active // 32), LARGE_BLOCK) if cost else SMALL_BLOCK
         most = LARGE_BLOCK
-        if cost > WORTH_CACHING:  # updates come from the cache, so the blocks are what costs
-            least = most = min(max(FIRST_BLOCK, active // 8), LARGE_BLOCK)
+        if cost > WORTH_CACHING:  # the rows of support vectors come from the cache, so the idle ones are what costs
+            least = min(max(FIRST_BLOCK, active // 8), LARGE_BLOCK)
+            most = min(max(least, least * self.size // (4 * idle + 1)), LARGE_BLOCK)
         least = min(least, max(self.size, 2 * changed)) if self.size < SMALL_BLOCK else least
         self.size = max(least, min(3 * free, most)) // 64 * 64
         self.whole = LAST_BLOCK if free > 300 else 3 * self.size // 2

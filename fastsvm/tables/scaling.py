@@ -72,11 +72,8 @@ class Scaling:
             return matrix.scaled(self)
         width = len(self.factor)
         if isinstance(matrix, np.ndarray):
-            scaled = matrix if in_place else np.empty(matrix.shape)
-            for rows in _row_blocks(matrix):
-                np.subtract(matrix[rows], self.offset, out=scaled[rows])
-                scaled[rows] *= self.factor
-            return scaled
+            scaled = np.subtract(matrix, self.offset, matrix if in_place else None, order="C")
+            return np.multiply(scaled, self.factor, scaled)
         if self.offset.any():  # learnt on dense data, so the zeros move too
             from scipy.sparse import hstack
 

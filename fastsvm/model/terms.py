@@ -1,0 +1,89 @@
+"""From one value per support vector to one sum per machine. A value serves every pair that its vector takes part in."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsvm.jit import inner
+from fastsvm.kernels.vectors import LINE, lanes, load, padded, splat, store, to_next_line
+from fastsvm.matrices import Array
+from fastsvm.team import shared
+from fastsvm.threads import Threads
+
+ONE = np.uint64(1)  # an unsigned index needs no test for being negative
+LANES = padded(1, np.float64)
+FEW_ROWS = LANES // 4  # up to this many are quicker one by one than in the lanes of a vector
+
+
+class Terms(NamedTuple):
+    """The non-zero coefficients, as CSR with a row for each machine and a column for each vector."""
+
+    starts: Array
+    positions: Array
+    coefficients: Array
+
+    def add_sums(self, values: Array, scores: Array, threads: Threads) -> None:
+        """scores[row, machine] += the machine's coefficients @ values[row]. Rows do not affect each other's bits."""
+        cost = 0.15 * self.positions.size + 0.3 * values.shape[1]
+        room = (values.shape[1] + 1) * LANES + LINE if len(scores) > FEW_ROWS else 0
+        work = np.empty((threads.members(len(scores) * cost), room))
+        threads.run(_add_sums, len(scores), cost, *self, values, scores, work, unit=LANES)
+
+
+@shared
+def _add_sums(
+    start: int,
+    stop: int,
+    member: int,
+    starts: Array,
+    positions: Array,
+    coefficients: Array,
+    values: Array,
+    scores: Array,
+    all_work: Array,
+) -> None:
+    """Odd and even terms have a sum each, so that neither waits for its last addition."""
+    work = all_work[member, to_next_line(all_work[member]) :]
+    width, spare = lanes(work), values.shape[1] * lanes(work)
+    while stop - start > FEW_ROWS:
+        count = min(width, stop - start)
+        _transpose(values, start, count, work)
+        for machine in range(starts.size - 1):
+            even = odd = splat(work, 0.0)
+            first, last, is_odd = _span(starts, machine)
+            for term in range(first, last, ONE + ONE):
+                even = even + load(work, positions[term] * width) * coefficients[term]
+                odd = odd + load(work, positions[term + ONE] * width) * coefficients[term + ONE]
+            if is_odd:
+                even = even + load(work, positions[last] * width) * coefficients[last]
+            store(work, spare, even + odd)
+            for lane in range(count):
+                scores[start + lane, machine] += work[spare + lane]
+        start += count
+    for row in range(start, stop):
+        for machine in range(starts.size - 1):
+            a = b = 0.0
+            first, last, is_odd = _span(starts, machine)
+            for term in range(first, last, ONE + ONE):
+                a += values[row, positions[term]] * coefficients[term]
+                b += values[row, positions[term + ONE]] * coefficients[term + ONE]
+            if is_odd:
+                a += values[row, positions[last]] * coefficients[last]
+            scores[row, machine] += a + b
+
+
+@inner
+def _span(starts: Array, machine: int) -> tuple[np.uint64, np.uint64, bool]:
+    """The terms that can be taken in twos, and whether one is left over at their end."""
+    count = starts[machine + 1] - starts[machine]
+    return np.uint64(starts[machine]), np.uint64(starts[machine + 1] - count % 2), count % 2 == 1
+
+
+@inner
+def _transpose(values: Array, first: int, count: int, out: Array) -> None:
+    """Into one vector per column. Spare lanes repeat the last row."""
+    for left in range(0, values.shape[1], 64):
+        for lane in range(lanes(out)):
+            row = values[first + min(lane, count - 1), left : left + 64]
+            for column in range(row.size):
+                out[np.uint64((left + column) * lanes(out) + lane)] = row[column]
