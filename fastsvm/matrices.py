@@ -27,7 +27,7 @@ def dense(matrix: Matrix) -> Array:
 def read_only(array: Array) -> Array:
     """A C-ordered view for compiled code. Numba compiles apart for read-only arrays, so all of a user's are made so."""
     view = np.ascontiguousarray(array).view()
-    view.setflags(False)  # write
+    view.setflags(write=False)
     return view
 
 
@@ -41,6 +41,14 @@ def csr(data: Any, shape: tuple[int, int] | None = None) -> "csr_array":
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def distinct(rows: Array) -> Array:
+    """Row numbers, sorted and each once. NumPy's `unique` takes several times as long."""
+    rows = np.sort(rows)
+    is_new = np.ones(rows.size, np.bool_)
+    np.not_equal(rows[1:], rows[:-1], out=is_new[1:])
+    return rows[is_new]
 
 
 def positions_in(vocabulary: Array, columns: Array) -> Array:

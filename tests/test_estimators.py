@@ -168,7 +168,8 @@ def test_class_weights_keep_their_effect_under_probabilities_and_nu():
     for estimator in (SVC(probability=True), NuSVC(nu=0.6)):
         plain = clone(estimator).fit(x, y).predict(x).mean()
         assert clone(estimator).set_params(class_weight={1: 2}).fit(x, y).predict(x).mean() > plain + 0.1
-    by_class, by_row = NuSVC(class_weight={1: 2}).fit(x, y), NuSVC(gamma=1 / (2 * x.var())).fit(x, y, 1.0 + y)
+    by_class = NuSVC(class_weight={1: 2}, tol=1e-5).fit(x, y)
+    by_row = NuSVC(gamma=1 / (2 * x.var()), tol=1e-5).fit(x, y, 1.0 + y)
     np.testing.assert_allclose(by_class.decision_function(x), by_row.decision_function(x), atol=0.02)
 
 

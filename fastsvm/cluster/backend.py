@@ -33,9 +33,9 @@ class ShardedBackend:
         self, matrix: ShardedMatrix, gram: TileGram, problem: Problem, memory: float, threads: Threads
     ) -> None:
         self.matrix, self.gram, self.problem, self.memory, self.threads = matrix, gram, problem, memory, threads
-        self.size, self.groups = problem.samples.size, 1 if problem.group is None else 2
+        self.size, self.groups = problem.samples.size, problem.groups
         self.value_cost, self.rank = gram.cost, gram.rank
-        self.beta, self.lock = np.zeros(self.size) + problem.start, threading.Lock()
+        self.beta, self.lock = problem.start.copy(), threading.Lock()
         self.owners = matrix.owners(problem.samples)
         self.sizes = np.bincount(self.owners)
         self.shards, self.active = np.flatnonzero(self.sizes).tolist(), self.sizes.copy()
@@ -139,8 +139,7 @@ class ShardedBackend:
         for shard in shards:
             variables = np.flatnonzero(self.owners == shard)
             problem = replace(self.problem, samples=self.problem.samples - self.matrix.edges[shard], start=self.beta)
-            parts: Any = {name: value[variables] for name, value in vars(problem).items() if np.ndim(value) == 1}
-            requests[shard] = "pose", (shard, variables, replace(problem, **parts), start, self.memory)
+            requests[shard] = "pose", (shard, variables, problem.take(variables), start, self.memory)
         self.matrix.actors.ask(requests)
 
 

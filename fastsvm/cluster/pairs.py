@@ -4,19 +4,20 @@ import math
 import threading
 import time
 from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
 
 from fastsvm.cluster.connection import Client, workers
 from fastsvm.cluster.tasks import TaskThreads, in_order
-from fastsvm.learn.formulations import Machine
+from fastsvm.learn.batches import Batch
+from fastsvm.learn.formulations import Fitted
 from fastsvm.learn.job import Job
 from fastsvm.learn.preparation import Prepared
-from fastsvm.learn.progress import Progress
 from fastsvm.learn.trainer import Trainer
 from fastsvm.learn.warm_start import WarmStart
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
-
-Fitted = tuple[Machine, tuple[float, float]]
 
 TASKS_PER_THREAD = 8  # enough to even out pairs of unequal cost; a task for each small pair would cost more than it
 _setting_up = threading.Lock()
@@ -42,14 +43,14 @@ class _Work:
         return vars(self) | {"ready": None}
 
 
-def _fit(work: _Work, pairs: list[tuple[int, int]]) -> list[Fitted]:
+def _fit(work: _Work, batches: list[Batch]) -> list[Fitted]:
     threads = TaskThreads(work.threads)
     with _setting_up:
         if work.ready is None:
             trainer = Trainer(work.data, Job(threads, time_limit=max(0.0, work.deadline - time.time())))
             work.ready = trainer, None if work.warm is None else WarmStart(work.warm, work.data, trainer.duplicates)
     trainer, start = work.ready
-    return [trainer.fit_pair(pair, work.settings, start, work.memory, threads) for pair in pairs]
+    return [trainer.fit_batch(batch, work.settings, start, work.memory, threads) for batch in batches]
 
 
 class PairTrainer(Trainer):
@@ -57,23 +58,20 @@ class PairTrainer(Trainer):
         super().__init__(data, job)
         self.client = client
 
-    def _fit_pairs(self, settings: Settings, start: WarmStart | None) -> list[Fitted]:
-        job, pairs, threads = self.job, self.pairs, workers(self.client).values()
-        size, each = math.ceil(len(pairs) / (TASKS_PER_THREAD * sum(threads))), max(1, sum(threads) // len(pairs))
-        batches = [pairs[at : at + size] for at in range(0, len(pairs), size)]
-        memory = job.memory / min(max(threads), math.ceil(len(pairs) / len(threads)))
+    def _fit_batches(self, settings: Settings, start: WarmStart | None) -> list[Fitted]:
+        job, batches, threads = self.job, self.batches, workers(self.client).values()
+        size, each = math.ceil(len(batches) / (TASKS_PER_THREAD * sum(threads))), max(1, sum(threads) // len(batches))
+        tasks = [batches[at : at + size] for at in range(0, len(batches), size)]
+        memory = job.memory / min(max(threads), math.ceil(len(batches) / len(threads)))
         deadline = time.time() + job.deadline - time.monotonic()
         work = _Work(self.data, settings, start.model if start else None, memory, each, deadline)
         results: list[Fitted] = []
-        for fitted in in_order(self.client, _fit, work, batches, len(batches)):
-            results += fitted
-            self._report(results)
+        if job.tracker:
+            job.tracker.plan(self.machines)  # folds are not seen from here
+        for fitted in chain.from_iterable(in_order(self.client, _fit, work, tasks, len(tasks))):
+            results.append(fitted)
+            if job.tracker:
+                job.tracker.finish(
+                    fitted.steps.size, fitted.violations[0], np.count_nonzero(fitted.support.owners == 0)
+                )
         return results
-
-    def _report(self, results: list[Fitted]) -> None:
-        if tracker := self.job.tracker:
-            last, share, seconds = results[-1][0], len(results) / len(self.pairs), time.monotonic() - tracker.began
-            left = seconds * (1 - share) / share
-            tracker.listener(
-                Progress(last.violation, last.rows.size, seconds, left, share, len(results), len(self.pairs))
-            )

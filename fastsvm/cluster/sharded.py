@@ -5,7 +5,7 @@ import numpy as np
 from fastsvm.cluster.backend import ShardedBackend
 from fastsvm.cluster.matrix import ShardedMatrix
 from fastsvm.kernels.gram import Gram, RowWriter, TileGram
-from fastsvm.learn.formulations import Machine
+from fastsvm.learn.formulations import Fitted
 from fastsvm.learn.trainer import Trainer
 from fastsvm.learn.warm_start import WarmStart
 from fastsvm.matrices import Array, Matrix
@@ -44,6 +44,7 @@ class ShardedTrainer(Trainer):
     """The data's matrix is a ShardedMatrix, and `gram` that of a sample of it."""
 
     gram: TileGram
+    small = 0  # no rows are at hand
 
     def _gram(self, matrix: Matrix) -> Gram:
         assert isinstance(matrix, ShardedMatrix)
@@ -53,8 +54,8 @@ class ShardedTrainer(Trainer):
     def _row_keys(self) -> Array:
         return np.concatenate(self.matrix.ask_all("keys"))
 
-    def _fit_pairs(self, settings: Settings, start: WarmStart | None) -> list[tuple[Machine, tuple[float, float]]]:
-        return [self.fit_pair(pair, settings, start, self.job.memory, self.job.threads) for pair in self.pairs]
+    def _fit_batches(self, settings: Settings, start: WarmStart | None) -> list[Fitted]:
+        return [self.fit_batch(batch, settings, start, self.job.memory, self.job.threads) for batch in self.batches]
 
     def cached_gram(self, rows: Array, memory: float) -> Gram:
         return ShardedGram(self.matrix, self.gram, memory)

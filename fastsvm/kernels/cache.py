@@ -7,7 +7,7 @@ import numpy as np
 from fastsvm.jit import inner
 from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
 from fastsvm.kernels.vectors import ROUNDOFF, aligned, padded
-from fastsvm.matrices import Array
+from fastsvm.matrices import Array, distinct
 from fastsvm.team import shared
 from fastsvm.threads import Threads
 
@@ -21,7 +21,7 @@ def with_cache(gram: Gram, members: Array, megabytes: float, sources: int | None
 
     Where the sources of its sums are not members, they are numbered below `sources`.
     """
-    return CachedGram(gram, np.unique(members), megabytes, sources) if gram.cost > WORTH_CACHING else gram
+    return CachedGram(gram, distinct(members), megabytes, sources) if gram.cost > WORTH_CACHING else gram
 
 
 def _half_the_memory() -> float:
@@ -49,10 +49,10 @@ class CachedGram(Gram):
         self.owner, self.last_use = np.full(capacity, self.sources), np.zeros(capacity, np.int64)
         self.clock = 0
 
-    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
+    def block(self, index: Array, dtype: type, threads: Threads, buffer: str = "block") -> Array:
         if dtype is not self.dtype:  # the cache follows the precision that the solver works in
             self.work_in(dtype, threads)
-        return super().block(index, dtype, threads)
+        return super().block(index, dtype, threads, buffer)
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         count = self.members.size
@@ -73,7 +73,7 @@ class CachedGram(Gram):
         self.clock += 1
         slots = self.slot_of[sources]
         self.last_use[slots[slots >= 0]] = self.clock
-        missing = np.unique(sources[slots < 0])
+        missing = distinct(sources[slots < 0])
         if not admit_new or not missing.size:
             return
         oldest = np.argsort(self.last_use, kind="stable")[: missing.size]

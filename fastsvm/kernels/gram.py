@@ -20,13 +20,14 @@ class Gram(ABC):
     largest_value: float  # no |K| is larger
     rank: float = np.inf  # nor is the matrix's rank
 
-    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
-        """K[index, index], with finite spare columns up to whole vectors. The thread's next block overwrites it."""
+    def block(self, index: Array, dtype: type, threads: Threads, buffer: str = "block") -> Array:
+        """K[index, index], with finite spare columns up to whole vectors. It lies in the thread's `buffer`."""
         size = index.size * padded(index.size, dtype)
-        buffer = getattr(threads.scratch, "block", None)  # fresh memory would cost more than the values
-        if buffer is None or buffer.size < size or buffer.dtype != dtype:
-            buffer = threads.scratch.block = aligned(size + size // 2, dtype)
-        block = buffer[:size].reshape(index.size, -1)
+        memory = getattr(threads.scratch, buffer, None)  # fresh memory would cost more than the values
+        if memory is None or memory.size < size or memory.dtype != dtype:
+            memory = aligned(size + size // 2, dtype)
+            setattr(threads.scratch, buffer, memory)
+        block = memory[:size].reshape(index.size, -1)
         self.row_writer(index, dtype, threads)(index, block, np.arange(index.size), threads)
         return block
 
@@ -37,6 +38,10 @@ class Gram(ABC):
     @abstractmethod
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         """A function that stores K[rows, columns] in block[slots]."""
+
+    def sizes(self, rows: Array) -> Array:
+        """K(x, y) is rounded like a number of size(x) size(y). Zero where it is rounded like itself."""
+        return np.zeros(rows.size)
 
     def largest_among(self, rows: Array) -> float:
         """A bound on |K| between these rows."""
@@ -65,13 +70,14 @@ class TileGram(Gram):
         return sums
 
     def _magnitudes(self, targets: Array, sources: Array, weights: Array, dtype: type) -> Array:
-        """By Cauchy-Schwarz, |K(x, y)| <= size(x) size(y)."""
+        return self.sizes(targets) * (ROUNDOFF[dtype] * (np.abs(weights) * self.sizes(sources)).sum())
+
+    def sizes(self, rows: Array) -> Array:
+        """By Cauchy-Schwarz."""
+        if self.space.kernel.radial:
+            return super().sizes(rows)
         _, curve, scale, _, constant, degree = self.space.formula
-
-        def size(index: Array) -> Array:
-            return (scale * self.space.rows.norms[index] + abs(constant)) ** (degree / 2 if curve == POWER else 0)
-
-        return size(targets) * (ROUNDOFF[dtype] * (np.abs(weights) * size(sources)).sum())
+        return (scale * self.space.rows.norms[rows] + abs(constant)) ** (degree / 2 if curve == POWER else 0)
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         panels = self.space.pack(columns, dtype, threads)

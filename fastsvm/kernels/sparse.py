@@ -99,9 +99,9 @@ def pack_tail(rows: SparseRows, index: Array, panels: SparsePanels, merging: boo
 
 
 @inner
-def _bucket(column: int, depth: int) -> np.uint64:
+def _bucket(column: Any, depth: int) -> np.uint64:
     """Bucket 0 stays empty, and stands for every column of the head."""
-    return np.uint64(max(np.int64(column) - depth + 1, 0))
+    return np.uint64(max(int(column) + 1 - depth, 0))
 
 
 def stage(

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import jit
+from fastsvm.jit import inner, jit
 from fastsvm.learn.formulations import Examples
 from fastsvm.matrices import Array
+from fastsvm.runs import Runs
 
 FOLDS = 3
 LEAST_PER_CLASS = 2 * FOLDS  # with fewer, a fold's machine says little about the whole one
@@ -18,52 +19,68 @@ INVERTED = -0.5
 
 
 class Copies(NamedTuple):
-    """The user's rows behind a machine's examples. Several share an example where equal rows were merged."""
+    """The user's rows behind a batch's examples. Several share an example where equal rows were merged."""
 
+    runs: Runs
     examples: Array
     weights: Array
 
 
 def calibrate(
-    examples: Examples, copies: Copies, own: Array, refit: Callable[[int, Array, Array], Array], seed: int
-) -> tuple[float, float]:
-    """Slope and offset. `own` are the whole machine's scores.
+    examples: Examples, copies: Copies, own: Array, refit: Callable[[Array, Array, Array], Array], seed: int
+) -> Array:
+    """Each machine's slope and offset. `own` are the whole machines' scores.
 
-    refit(fold, weights, scored) fits the examples with those weights, and returns the scores of those in `scored`.
-    The slope is kept above 0: a higher score never lowers the probability, even where the scores are noise.
+    refit(weights, folds, scored) fits the examples with each fold's row of weights, and returns the scores of those
+    in `scored`, each from its fold.
     """
-    positive, count = examples.target[copies.examples] > 0, copies.examples.size
-    scores = own = own[copies.examples]
-    if LEAST_PER_CLASS <= np.count_nonzero(positive) <= count - LEAST_PER_CLASS:
-        folds, scores = np.empty(count, np.int64), np.empty(count)
-        folds[np.argsort(np.random.default_rng(seed).random(count) + positive)] = np.arange(count) % FOLDS
-        for fold in range(FOLDS):
-            held_out = folds == fold
-            weights = np.bincount(copies.examples, copies.weights * ~held_out, examples.rows.size)
-            scores[held_out] = refit(fold, weights, copies.examples[held_out])
-    slope, offset = fit_sigmoid(scores, positive, copies.weights)
-    if slope * np.abs(scores).mean() < INVERTED:
-        slope, offset = fit_sigmoid(own, positive, copies.weights)
-    return (slope, offset) if slope > 0 else (1e-9, fit_sigmoid(np.zeros(count), positive, copies.weights)[1])
-
-
-def fit_sigmoid(scores: Array, positive: Array, weights: Array) -> tuple[float, float]:
-    """Weighted maximum likelihood by damped Newton steps, with Platt's targets just inside 0 and 1."""
-    positives = np.count_nonzero(positive)
-    targets = np.where(positive, (positives + 1) / (positives + 2), 1 / (positive.size - positives + 2))
-    weights, size = weights / weights.sum(), float(np.abs(scores).mean()) or 1.0
-    slope, offset = _newton(scores / size, targets, weights)
-    return slope / size, offset
+    runs, size, positive = copies.runs, examples.rows.size, examples.target[copies.examples] > 0
+    own, positives = own[copies.examples], runs.totals(positive)
+    scores, folds = own.copy(), np.empty(positive.size, np.int64)
+    is_split = (np.minimum(positives, runs.sizes - positives) >= LEAST_PER_CLASS)[runs.owners]
+    if is_split.any():
+        draw = np.random.default_rng(seed).random(positive.size) + positive + 2 * runs.owners
+        folds[draw.argsort()] = np.arange(positive.size) % FOLDS
+        kept = copies.weights * is_split
+        weights = np.array([np.bincount(copies.examples, kept * (folds != fold), size) for fold in range(FOLDS)])
+        scores[is_split] = refit(weights, folds[is_split], copies.examples[is_split])
+    # Platt's targets lie just inside 0 and 1.
+    high, low = (positives + 1) / (positives + 2), 1 / (runs.sizes - positives + 2)
+    targets, sigmoids = np.where(positive, high[runs.owners], low[runs.owners]), np.empty((runs.count, 2))
+    _fit_sigmoids(runs.edges, scores, own, targets, copies.weights / runs.totals(copies.weights)[runs.owners], sigmoids)
+    return sigmoids
 
 
 @jit
-def _newton(scores: Array, targets: Array, weights: Array) -> tuple[float, float]:
+def _fit_sigmoids(edges: Array, held_out: Array, own: Array, targets: Array, weights: Array, out: Array) -> None:
+    """The slope is kept above 0: a higher score never lowers the probability, even where the scores are noise."""
+    for machine in range(out.shape[0]):
+        run = slice(edges[machine], edges[machine + 1])
+        slope, offset, size = _newton(held_out[run], targets[run], weights[run])
+        if slope < INVERTED:
+            slope, offset, size = _newton(own[run], targets[run], weights[run])
+        if not slope > 0:
+            chance = 0.0
+            for at in range(edges[machine], edges[machine + 1]):
+                chance += weights[at] * targets[at]
+            slope, offset, size = 1e-9, math.log(chance / (1 - chance)), 1.0
+        out[machine, 0], out[machine, 1] = slope / size, offset
+
+
+@inner
+def _newton(scores: Array, targets: Array, weights: Array) -> tuple[float, float, float]:
+    """Weighted maximum likelihood by damped Newton steps. The slope is for scores over their mean size, given last."""
+    size = 0.0
+    for at in range(scores.size):
+        size += abs(scores[at]) / scores.size
+    size = size if size > 0 else 1.0
     slope, offset, slope_step, offset_step, best = 1.0, 0.0, 0.0, 0.0, math.inf
     for _ in range(200):
         loss = by_slope = by_offset = cross = 0.0
         slopes = offsets = 1e-12  # second derivatives, as is `cross`
         for at in range(scores.size):
-            score, logit = scores[at], (slope - slope_step) * scores[at] + offset - offset_step
+            score = scores[at] / size
+            logit = (slope - slope_step) * score + offset - offset_step
             small = math.exp(-abs(logit))
             chance = (1.0 if logit > 0 else small) / (1 + small)
             loss += weights[at] * (max(logit, 0.0) + math.log(1 + small) - targets[at] * logit)
@@ -79,4 +96,4 @@ def _newton(scores: Array, targets: Array, weights: Array) -> tuple[float, float
         offset_step = (slopes * by_offset - cross * by_slope) / determinant
         if not slope_step * by_slope + offset_step * by_offset > 1e-10:
             break
-    return slope, offset
+    return slope, offset, size

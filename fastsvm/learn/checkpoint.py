@@ -56,15 +56,16 @@ class Checkpoint:
             beta[variables] = betas
         if not (variables < beta.size).all() or not problem.admits(beta):
             raise ModelError(f"The checkpoint {self.path} is damaged. Delete it to start afresh.")
-        problem.start = beta
+        problem.start[:] = beta
 
     def follow(self, name: str, solution: Callable[[], Array]) -> None:
         self._running[name] = solution
 
-    def finish(self, name: str) -> None:
+    def store(self, name: str, beta: Array) -> None:
+        """For a machine that is not running, or no longer."""
         with self._lock:
-            self._store(name)
-            del self._running[name]
+            self._store(name, beta)
+            self._running.pop(name, None)
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved >= self.interval:
@@ -73,8 +74,8 @@ class Checkpoint:
     def save(self) -> bool:
         """Returns whether there was anything to save."""
         with self._lock:
-            for name in list(self._running):
-                self._store(name)
+            for name, solution in list(self._running.items()):
+                self._store(name, solution())
             if self._identity is None or not self._stored:
                 return False
             variables, betas = zip(*self._stored.values(), strict=True)
@@ -89,7 +90,6 @@ class Checkpoint:
         with suppress(FileNotFoundError):
             os.remove(self.path)
 
-    def _store(self, name: str) -> None:
-        beta = self._running[name]()
+    def _store(self, name: str, beta: Array) -> None:
         variables = np.flatnonzero(beta)
         self._stored[name] = variables, beta[variables]

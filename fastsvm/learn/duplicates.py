@@ -40,10 +40,11 @@ class Duplicates:
             is_first[part] = ((matrix[later] != matrix[earlier]).sum(axis=1) > 0) | (target[later] != target[earlier])
         return cls(order, is_first, weights)
 
-    def spread(self, rows: Array, shares: Array) -> tuple[Array, Array]:
+    def spread(self, rows: Array, shares: Array) -> tuple[Array, Array, Array]:
         """From first rows and their signed shares of the merged bound, to all rows and shares of their own bounds.
 
-        The copies fill up in turn, so that as few as possible become support vectors.
+        Before those comes the place in `rows` that each is a copy of. The copies fill up in turn, so that as few as
+        possible become support vectors.
         """
         counts = self._count[rows]
         group, starts = np.repeat(np.arange(rows.size), counts), counts.cumsum() - counts
@@ -57,4 +58,4 @@ class Duplicates:
         own[last] = 0.0
         rest = np.abs(shares) - np.bincount(group, own * parts, rows.size)
         own[last] = np.where(np.abs(shares) == 1, 1.0, (rest / parts[last]).clip(0, 1))
-        return copies[own > 0], (own * np.sign(shares)[group])[own > 0]
+        return group[own > 0], copies[own > 0], (own * np.sign(shares)[group])[own > 0]

@@ -1,44 +1,68 @@
-"""Each kind of SVM as a short reduction to the solver's one problem, and back. docs/mathematics.md derives them."""
+"""Each kind of SVM as a short reduction to the solver's one problem, and back. docs/mathematics.md derives them.
 
-import math
-from dataclasses import dataclass
+A classifier's small machines come in batches, so every figure here is an array with an entry for each machine.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsvm.kernels.gram import Gram
 from fastsvm.matrices import Array
+from fastsvm.runs import Runs
 from fastsvm.settings import Settings
-from fastsvm.solver.problem import Hulls, Problem, Solution
+from fastsvm.solver.problem import FLOOR, MASS, Problem
+from fastsvm.solver.solution import NO_MARGIN, STALLED, Solution
+from fastsvm.solver.tally import GAP, HIGH, LEVEL, MARGIN, MINUS_LOW, OBJECTIVE, QUADRATIC, VIOLATION
 
 MARGIN_FLOOR = 1e-5  # of the data's radius: a thinner hard margin could not be proved in float64
 
 
 class Examples(NamedTuple):
-    """The data of one machine."""
+    """The data of a batch of machines."""
 
-    rows: Array  # of the Gram matrix
+    runs: Runs
+    rows: Array  # of the Gram matrix, rising within each run
     target: Array  # -1 or +1, or a value to predict
     weights: Array  # all above 0
 
-    def take(self, index: Array) -> "Examples":
-        return Examples(self.rows[index], self.target[index], self.weights[index])
+    def find(self, owners: Array, rows: Array) -> Array:
+        """Where these rows of these machines stand."""
+        return ((self.runs.owners << 40) + self.rows).searchsorted((owners << 40) + rows)
+
+    def take(self, index: Array | slice) -> "Examples":
+        """Some examples of one machine."""
+        rows = self.rows[index]
+        return Examples(Runs([rows.size]), rows, self.target[index], self.weights[index])
 
 
-@dataclass
-class Machine:
-    """One kernel expansion, with the figures of its proof."""
+class Support(NamedTuple):
+    """The support vectors of a batch."""
 
+    owners: Array  # each one's machine
     rows: Array
     coefficients: Array
-    intercept: float
-    divisor: float  # what the solver's beta was divided by
-    status: str
-    dual_objective: float
-    violation: float
-    gap: float
-    steps: int
-    tube: float  # the epsilon that nu-SVR found
+
+
+class Fitted(NamedTuple):
+    """The kernel expansions of a batch, with the figures of their proofs."""
+
+    support: Support
+    intercepts: Array
+    divisors: Array  # what the solver's beta was divided by
+    statuses: Array
+    dual_objectives: Array
+    violations: Array
+    gaps: Array
+    steps: Array
+    tubes: Array  # the epsilon that nu-SVR found
+    sigmoids: Array  # slope and offset, once calibrated
+
+    def by_example(self, examples: Examples) -> Array:
+        """The solver's beta for each example."""
+        beta, (owners, rows, coefficients) = np.zeros(examples.rows.size), self.support
+        beta[examples.find(owners, rows)] = coefficients * self.divisors[owners]
+        return beta
 
 
 def bounds(settings: Settings, weights: Array) -> Array:
@@ -49,30 +73,30 @@ def bounds(settings: Settings, weights: Array) -> Array:
 
 def pose(settings: Settings, examples: Examples, gram: Gram, guess: Array | None = None) -> Problem:
     """`guess` is each example's coefficient as a signed share of its bound; it need not be feasible."""
-    rows, target, weights = examples
+    runs, rows, target, weights = examples
     if settings.hard_margin:
-        return _hard_margin(examples, gram.largest_among(rows), guess)
-    bound = bounds(settings, weights)
-    start = None if guess is None else guess * bound
-    mass = settings.nu * float(bound.sum()) if settings.nu else 0.0
+        return _hard_margin(examples, gram, guess)
+    bound, zeros = bounds(settings, weights), np.zeros(rows.size)
+    start = zeros.copy() if guess is None else guess * bound
+    mass = settings.nu * runs.totals(bound) if settings.nu else zeros[: runs.count]
     if settings.task == "outliers":
-        return Problem(rows, 0.0, 0.0, bound).starting_near(start, [mass])
+        return Problem(runs, rows, zeros, zeros, bound, start).make_feasible(mass)
     if settings.task == "classify":
-        lower, upper = np.minimum(target * bound, 0), np.maximum(target * bound, 0)
-        if settings.nu is None:
-            return Problem(rows, -target, lower, upper).starting_near(start, [0.0])
-        mass = min(mass, 2 * float(upper.sum()), -2 * float(lower.sum()))  # class weights can leave less than nu asks
-        hulls = Hulls(mass)
-        return Problem(rows, 0.0, lower, upper, group=target < 0, hulls=hulls).starting_near(
-            start, [mass / 2, -mass / 2]
-        )
-    # Regression has two variables for each example: one that pulls the prediction up, and one that pulls it down.
-    sign = np.repeat([1.0, -1.0], rows.size)
-    rows, target, bound = np.tile(rows, 2), np.tile(target, 2), sign * np.tile(bound, 2)
-    lower, upper, start = np.minimum(bound, 0), np.maximum(bound, 0), None if start is None else np.tile(start, 2)
+        linear, bound = -target, target * bound
+    else:  # two variables for each example: one that pulls the prediction up, and one that pulls it down
+        epsilon = 0.0 if settings.nu else settings.epsilon
+        halves = (rows, rows), (epsilon - target, -(epsilon + target)), (bound, -bound), (start, start)
+        runs, (rows, linear, bound, start) = Runs([2 * rows.size]), map(np.concatenate, halves)
+    lower, upper = np.minimum(bound, 0.0), np.maximum(bound, 0.0)
     if settings.nu is None:
-        return Problem(rows, sign * settings.epsilon - target, lower, upper).starting_near(start, [0.0])
-    return Problem(rows, -target, lower, upper, group=sign < 0).starting_near(start, [mass / 2, -mass / 2])
+        problem = Problem(runs, rows, linear, lower, upper, start)
+        return problem if guess is None else problem.make_feasible(mass)
+    hulls = None
+    if settings.task == "classify":
+        # Class weights can leave less than nu asks.
+        mass = np.minimum(mass, 2 * np.minimum(runs.totals(upper), -runs.totals(lower)))
+        linear, hulls = zeros, _hulls(runs, mass, 0.0)
+    return Problem(runs, rows, linear, lower, upper, start, bound < 0, hulls).make_feasible(mass / 2, mass / -2)
 
 
 def tolerance(settings: Settings) -> float:
@@ -80,65 +104,94 @@ def tolerance(settings: Settings) -> float:
     return settings.tol / 2 if settings.task == "regress" and settings.nu is not None else settings.tol
 
 
-def _hard_margin(examples: Examples, largest_value: float, guess: Array | None) -> Problem:
+def _hulls(runs: Runs, mass: Array | float, floor: Array | float) -> Array:
+    hulls = np.empty((runs.count, 2))
+    hulls[:, MASS], hulls[:, FLOOR] = mass, floor
+    return hulls
+
+
+def _hard_margin(examples: Examples, gram: Gram, guess: Array | None) -> Problem:
     """The nearest points of the two convex hulls. Each class's weights sum to 1, so a bound of 2 is never met."""
-    rows, target, _ = examples
+    runs, rows, target, _ = examples
     start = np.zeros(rows.size) if guess is None else np.maximum(guess * target, 0)
-    for side in (target > 0, target < 0):
-        if not start[side].any():
-            start[side.argmax()] = 1.0
-        start[side] /= start[side].sum()
-    hulls = Hulls(2.0, MARGIN_FLOOR**2 * largest_value)
-    return Problem(rows, 0.0, target - 1, target + 1, start * target, target < 0, hulls)
+    sides = 2 * runs.owners + (target < 0)
+    firsts = np.unique(sides, return_index=True)[1]
+    start[firsts[np.bincount(sides, start) == 0]] = 1.0
+    start *= target / np.bincount(sides, start)[sides]
+    hulls = _hulls(runs, 2.0, MARGIN_FLOOR**2 * np.array([gram.largest_among(rows[run]) for run in runs]))
+    return Problem(runs, rows, np.zeros(rows.size), target - 1, target + 1, start, target < 0, hulls)
 
 
-def interpret(settings: Settings, examples: Examples, solution: Solution) -> Machine:
-    """The machine at margin 1. Its objective is the negative of the one that LIBSVM prints."""
-    if solution.status == "no_margin":
-        return _majority(examples)
-    beta, (level, other), margin = solution.beta, solution.levels, solution.margin
-    violation = solution.violation
+def interpret(settings: Settings, examples: Examples, solution: Solution) -> Fitted:
+    """The machines at margin 1. An objective is the negative of the one that LIBSVM prints."""
+    beta, statuses, steps, counts = solution
+    level, other = counts[:, 0, LEVEL], counts[:, 1, LEVEL]
+    margin, violation = solution.figure(MARGIN), solution.figure(VIOLATION)
+    objective, gap, tube = 0.0 - solution.figure(OBJECTIVE), solution.figure(GAP), np.zeros(level.size)
     if settings.task == "regress":
-        up, down = np.split(beta, 2)
+        up, down = beta.reshape(2, -1)
         beta = up + down
-        if settings.nu is not None and (up * down).any():  # the tube has closed: see `tolerance`
-            lows, highs = zip(*solution.extremes, strict=True)
-            violation = max(violation, max(highs) - min(lows))
-    if settings.task == "outliers":
+        if settings.nu is not None:
+            level, tube = (level + other) / 2, np.maximum(0.0, (other - level) / 2)
+            if (up * down).any():  # the tube has closed: see `tolerance`
+                ends = counts[:, :2].max(axis=1)
+                violation = np.maximum(violation, ends[:, HIGH] + ends[:, MINUS_LOW])
+    elif settings.task == "outliers":
         # The free vectors lie on the boundary. Taking the lowest of their errors as the level, less rounding, makes
         # them all inliers, where the mean would leave each one's side to chance.
-        level = min(level, solution.extremes[0][0] - 1e-12 * abs(level))
-    if settings.task == "classify" and settings.nu is not None:
-        level, other, margin = _beyond_feasible(settings.nu, examples, level, other, margin)
-    has_two_groups = settings.hard_margin or (settings.nu is not None and settings.task != "outliers")
-    intercept = -(level + other) / 2 if has_two_groups else -level
-    objective, gap = -solution.objective / margin**2, solution.gap / margin**2
+        level = np.minimum(level, -counts[:, 0, MINUS_LOW] - 1e-12 * np.abs(level))
+    elif settings.hard_margin or settings.nu is not None:
+        margin = np.where(statuses == NO_MARGIN, 1.0, margin)
+        if settings.nu is not None:
+            level, other, margin = _beyond_feasible(settings.nu, examples, level, other, margin)
+        beta, level, violation = beta / margin[examples.runs.owners], (level + other) / 2 / margin, violation / margin
+        objective, gap = objective / margin**2, gap / margin**2
     if settings.hard_margin:
         objective += 2 / margin  # the sum of the alphas
-        # The primal point is w stretched until the closest examples have margin 1.
-        closest = (solution.extremes[0][0] - solution.extremes[1][1]) / 2
-        gap = max(0.0, solution.quadratic / (2 * closest**2) - objective) if closest > 0 else math.inf
-    support, violation = (beta != 0).nonzero()[0], violation * (solution.margin / margin)
-    figures = solution.status, objective + 0.0, violation, gap, solution.steps, max(0.0, (other - level) / 2)
-    return Machine(examples.rows[support], beta[support] / margin, intercept / margin + 0.0, margin, *figures)
+        gap = _hard_margin_gap(solution, objective)
+    places = beta.nonzero()[0]
+    support = Support(examples.runs.owners[places], examples.rows[places], beta[places])
+    fitted = Fitted(
+        support, 0.0 - level, margin, statuses, objective, violation, gap, steps, tube, np.zeros((level.size, 2))
+    )
+    return _by_majority(examples, fitted) if settings.nu and NO_MARGIN in statuses else fitted
 
 
-def _majority(examples: Examples) -> Machine:
-    """A nu-SVC whose reduced hulls overlap has w = 0, which no factor brings to margin 1."""
-    heavier = 1.0 if (examples.weights * examples.target).sum() >= 0 else -1.0
-    return Machine(examples.rows[:0], np.empty(0), heavier, 1.0, "stalled", 0.0, math.inf, math.inf, 0, 0.0)
+def _hard_margin_gap(solution: Solution, objective: Array) -> Array:
+    """The primal point is w stretched until the closest examples have margin 1."""
+    closest = (solution.counts[:, 0, MINUS_LOW] + solution.counts[:, 1, HIGH]) / -2
+    primal = np.divide(solution.figure(QUADRATIC), 2 * closest**2, np.full(closest.size, np.inf), where=closest > 0)
+    return np.maximum(0.0, primal - objective)
+
+
+def _by_majority(examples: Examples, fitted: Fitted) -> Fitted:
+    """A nu-SVC whose reduced hulls overlap has w = 0, which no factor brings to margin 1. Its heavier class wins."""
+    lost = fitted.statuses == NO_MARGIN
+    heavier = np.where(examples.runs.totals(examples.weights * examples.target) >= 0, 1.0, -1.0)
+    return fitted._replace(
+        support=Support._make(array[~lost[fitted.support.owners]] for array in fitted.support),
+        intercepts=np.where(lost, heavier, fitted.intercepts),
+        divisors=np.where(lost, 1.0, fitted.divisors),
+        statuses=np.where(lost, STALLED, fitted.statuses),
+        dual_objectives=np.where(lost, 0.0, fitted.dual_objectives),
+        violations=np.where(lost, np.inf, fitted.violations),
+        gaps=np.where(lost, np.inf, fitted.gaps),
+    )
 
 
 def _beyond_feasible(
-    nu: float, examples: Examples, positive: float, negative: float, margin: float
-) -> tuple[float, float, float]:
+    nu: float, examples: Examples, positive: Array, negative: Array, margin: Array
+) -> tuple[Array, Array, Array]:
     """The two levels and the margin of a nu-SVC whose class weights may ask for more than the largest feasible nu.
 
     The light class is then wholly at its bound, so any wider margin on its side is optimal too. It widens by the
     factor that was asked for in excess, so that heavier weights keep moving the boundary.
     """
-    share = float(examples.weights[examples.target > 0].sum() / examples.weights.sum())
-    wider = margin * nu / (2 * min(share, 1 - share))
-    if wider <= margin:
+    runs, _, target, weights = examples
+    share = runs.totals(weights * (target > 0)) / runs.totals(weights)
+    wider = margin * nu / (2 * np.minimum(share, 1 - share))
+    widens = wider > margin
+    if not widens.any():
         return positive, negative, margin
-    return (negative + 2 * wider, negative, wider) if share < 0.5 else (positive, positive - 2 * wider, wider)
+    new_positive = np.where(widens & (share < 0.5), negative + 2 * wider, positive)
+    return new_positive, np.where(widens & (share >= 0.5), positive - 2 * wider, negative), np.maximum(wider, margin)

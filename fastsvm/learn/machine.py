@@ -1,142 +1,113 @@
-"""Fitting one machine under a job's clock, progress and checkpoint."""
+"""Fitting a batch of machines: pose, solve, interpret, and the extra steps that some formulations need."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastsvm.errors import DataError
-from fastsvm.kernels.gram import Gram
-from fastsvm.learn.calibration import Copies, calibrate
-from fastsvm.learn.formulations import Examples, Machine, bounds, interpret, pose, tolerance
-from fastsvm.learn.job import Job
+from fastsvm.learn.batches import Batch
+from fastsvm.learn.calibration import FOLDS, Copies, calibrate
+from fastsvm.learn.formulations import Examples, Fitted, bounds, interpret, pose, tolerance
+from fastsvm.learn.solving import Solver
 from fastsvm.matrices import Array
+from fastsvm.runs import Runs
 from fastsvm.settings import Settings
-from fastsvm.solver.backend import Backend, RemoteGram
-from fastsvm.solver.local import LocalBackend
-from fastsvm.solver.problem import Problem, Solution
-from fastsvm.solver.rounds import Stopping, solve
-from fastsvm.threads import Threads
+from fastsvm.solver.problem import Problem
+from fastsvm.solver.solution import CONVERGED, MAX_ITER, NO_MARGIN, TIME_LIMIT, Solution, Stopping
 
 FOLD_TOL = 0.1  # scores this close are plenty to fit a sigmoid's two parameters
 FOLD_MARGIN = 1.3  # a fold leaves out the examples whose margin in the whole solution is larger
-LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
 # A hard margin is meant as geometry, so one with few support vectors is taken on to about rounding level.
 POLISH_TOL, POLISH_SUPPORT, POLISH_STEPS = 1e-10, 500, 300_000
 
 
 class NoMargin(DataError):
-    """The two convex hulls meet at `solution`."""
+    """The two convex hulls of this machine meet at its `solution`."""
 
-    def __init__(self, solution: Solution) -> None:
-        self.solution = solution
+    def __init__(self, machine: int, solution: Solution) -> None:
+        self.machine, self.solution = machine, solution
 
 
 @dataclass(frozen=True)
 class MachineFit:
-    name: str
-    gram: Gram
+    batch: Batch
     settings: Settings
-    job: Job
-    threads: Threads
+    solver: Solver
     one_of_many: bool = False
 
-    def solve(self, examples: Examples, guess: Array | None = None) -> Machine:
+    def solve(self, examples: Examples, guess: Array | None = None, suffix: str = "") -> Fitted:
         settings = self.settings
-        problem = pose(settings, examples, self.gram, guess)
-        solution = self._run(self.name, problem, Stopping(tolerance(settings), settings.max_iter, settings.shrinking))
-        if settings.hard_margin and solution.status == "converged":
-            solution = self._polish(problem, solution)
-        machine = interpret(settings, examples, solution)
-        return self._without_tube(examples, machine) if settings.formulation == "nu-SVR" else machine
+        problem = pose(settings, examples, self.solver.gram, guess)
+        stopping = Stopping(tolerance(settings), settings.max_iter, settings.shrinking, None, self.one_of_many)
+        solution = self.solver.solve(problem, stopping, lambda run: "{}-{}{}".format(*self.batch[run], suffix))
+        if settings.hard_margin:
+            if NO_MARGIN in solution.statuses:
+                raise NoMargin(int((solution.statuses == NO_MARGIN).argmax()), solution)
+            self._polish(problem, solution)
+        fitted = interpret(settings, examples, solution)
+        return self._without_tube(examples, fitted) if settings.formulation == "nu-SVR" else fitted
 
-    def _without_tube(self, examples: Examples, machine: Machine) -> Machine:
-        """Where nu-SVR cannot use its whole mass, the spare part cancels, at a cost in digits. Epsilon is then 0."""
-        limits = bounds(self.settings, examples.weights)
-        mass = (self.settings.nu or 0.0) * limits.sum()
-        if np.abs(machine.coefficients).sum() > mass * (1 - 1e-6) or machine.status in ("time_limit", "max_iter"):
-            return machine
-        plain = replace(self, name=f"{self.name} plain", settings=replace(self.settings, nu=None, epsilon=0.0))
-        better = plain.solve(examples, by_example(examples, machine) / limits)
-        if better.status != "converged" or np.abs(better.coefficients).sum() > mass:
-            return machine
-        return replace(better, steps=machine.steps + better.steps, tube=0.0)
-
-    def calibrate(self, examples: Examples, copies: Copies, whole: Machine) -> tuple[float, float]:
-        """Each fold starts from the whole solution, and needs no proof: only its sigmoid is kept."""
-        settings, guess = self.settings, by_example(examples, whole)
+    def calibrate(self, examples: Examples, copies: Copies, whole: Fitted) -> Array:
+        """The sigmoids. Each fold starts from the whole solution, and needs neither a proof nor a checkpoint."""
+        settings, (runs, rows, target, _), guess = self.settings, examples, whole.by_example(examples)
         guess /= 1.0 if settings.hard_margin else bounds(settings, examples.weights)
-        stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, proof=False)
-        dtype = np.float32 if self.gram.float32_error() * np.abs(whole.coefficients).sum() < 10 else np.float64
-
-        def scores(machine: Machine, rows: Array) -> Array:
-            return (
-                self.gram.sums(rows, machine.rows, machine.coefficients, dtype, self.threads)[:, 0] + machine.intercept
-            )
-
-        own = scores(whole, examples.rows)
+        stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, True, None, self.one_of_many, proof=False)
+        own = self._scores(whole, runs.owners, rows)
         # Examples far outside the margin stay outside it in a fold. But nu counts them, so it needs them all.
-        matters = (own * examples.target < FOLD_MARGIN) | (settings.nu is not None)
+        matters = (own * target < FOLD_MARGIN) | (settings.nu is not None)
 
-        def refit(fold: int, weights: Array, scored: Array) -> Array:
-            kept = np.flatnonzero(matters & (weights > 0))
-            rest = examples._replace(weights=weights).take(kept)
-            if not ((rest.target > 0).any() and (rest.target < 0).any()):
-                return own[scored]
-            problem = pose(settings, rest, self.gram, guess[kept])
-            machine = interpret(settings, rest, self._run(f"{self.name} fold {fold}", problem, stopping))
-            return scores(machine, examples.rows[scored])
+        def refit(weights: Array, folds: Array, scored: Array) -> Array:
+            """All folds of all machines are one batch, less those that have lost a class."""
+            fold, kept = np.nonzero(matters * weights)
+            owners = fold * runs.count + runs.owners[kept]
+            classes = np.bincount(2 * owners + (target[kept] > 0), minlength=2 * FOLDS * runs.count).reshape(-1, 2)
+            is_whole, scores = classes.min(axis=1) > 0, own[scored]
+            if not (numbers := is_whole.nonzero()[0]).size:
+                return scores
+            fold, kept = fold[is_whole[owners]], kept[is_whole[owners]]
+            rest = Examples(Runs(classes[numbers].sum(axis=1)), rows[kept], target[kept], weights[fold, kept])
+            solution = self.solver.solve(pose(settings, rest, self.solver.gram, guess[kept]), stopping)
+            owners = folds * runs.count + runs.owners[scored]
+            has_fit, fitted = is_whole[owners], interpret(settings, rest, solution)
+            scores[has_fit] = self._scores(fitted, numbers.searchsorted(owners[has_fit]), rows[scored[has_fit]])
+            return scores
 
         return calibrate(examples, copies, own, refit, settings.seed)
 
-    def _backend(self, problem: Problem) -> Backend:
-        if isinstance(self.gram, RemoteGram):
-            return self.gram.backend(problem, self.threads)
-        return LocalBackend(self.gram, problem, self.threads)
+    def _scores(self, fitted: Fitted, owners: Array, rows: Array) -> Array:
+        """Of each row by its owner."""
+        gram, small, scores = self.solver.gram, self.solver.small, fitted.intercepts[owners]
+        edges = fitted.support.owners.searchsorted(np.arange(fitted.intercepts.size + 1))
+        if small is not None:
+            return scores + small.sums(rows, owners, edges, fitted.support.rows, fitted.support.coefficients)
+        for machine in range(fitted.intercepts.size):
+            own, support = owners == machine, slice(edges[machine], edges[machine + 1])
+            weights = fitted.support.coefficients[support]
+            dtype = np.float32 if gram.float32_error() * np.abs(weights).sum() < 10 else np.float64
+            scores[own] += gram.sums(rows[own], fitted.support.rows[support], weights, dtype, self.solver.threads)[:, 0]
+        return scores
 
-    def _polish(self, problem: Problem, solution: Solution) -> Solution:
-        if solution.violation <= POLISH_TOL or np.count_nonzero(solution.beta) > POLISH_SUPPORT:
-            return solution
-        backend = self._backend(replace(problem, start=solution.beta))
-        stopping = Stopping(POLISH_TOL, POLISH_STEPS, observer=lambda *_: self.job.is_late)
-        better = solve(backend, problem.hulls, stopping, self.threads)
-        if better.status == "no_margin" or better.violation >= solution.violation:
-            return solution
-        return replace(better, status="converged", steps=solution.steps + better.steps)
+    def _without_tube(self, examples: Examples, fitted: Fitted) -> Fitted:
+        """Where nu-SVR cannot use its whole mass, the spare part cancels, at a cost in digits. Epsilon is then 0."""
+        limits = bounds(self.settings, examples.weights)
+        mass = (self.settings.nu or 0.0) * limits.sum()
+        if np.abs(fitted.support.coefficients).sum() > mass * (1 - 1e-6) or fitted.statuses[0] in (
+            TIME_LIMIT,
+            MAX_ITER,
+        ):
+            return fitted
+        plain = replace(self, settings=replace(self.settings, nu=None, epsilon=0.0))
+        better = plain.solve(examples, fitted.by_example(examples) / limits, " plain")
+        if better.statuses[0] != CONVERGED or np.abs(better.support.coefficients).sum() > mass:
+            return fitted
+        return better._replace(steps=fitted.steps + better.steps)
 
-    def _run(self, name: str, problem: Problem, stopping: Stopping) -> Solution:
-        job, tracker, checkpoint = self.job, self.job.tracker, self.job.checkpoint
-        if checkpoint:
-            checkpoint.resume(name, problem)
-        backend = self._backend(problem)
-        if checkpoint:
-            checkpoint.follow(name, backend.solution)
-        rounds, tol = 0, stopping.tol  # were `observe` to refer to `stopping`, the cycle would keep the cache alive
-
-        def observe(violation: float, backend: Backend) -> bool:
-            nonlocal rounds
-            rounds += 1
-            self.threads.check()
-            if tracker:
-                tracker.observe(violation, tol, backend)
-            if checkpoint:
-                checkpoint.save_if_due()
-            return rounds > 1 and job.is_late
-
-        is_late = job.is_late and not 0 <= stopping.max_iter < LATE_STEPS
-        max_iter = LATE_STEPS if is_late else stopping.max_iter
-        stopping = stopping._replace(observer=observe, max_iter=max_iter, one_of_many=self.one_of_many)
-        solution = solve(backend, problem.hulls, stopping, self.threads)
-        if checkpoint:
-            checkpoint.finish(name)
-        if tracker:
-            tracker.finish(name)
-        if solution.status == "no_margin" and self.settings.hard_margin:
-            raise NoMargin(solution)
-        return replace(solution, status="time_limit") if is_late and solution.status == "max_iter" else solution
-
-
-def by_example(examples: Examples, machine: Machine) -> Array:
-    """The solver's beta for each example."""
-    beta = np.zeros(examples.rows.size)
-    beta[np.searchsorted(examples.rows, machine.rows)] = machine.coefficients * machine.divisor
-    return beta
+    def _polish(self, problem: Problem, solution: Solution) -> None:
+        violations = solution.violations()
+        for run in ((solution.statuses == CONVERGED) & (violations > POLISH_TOL)).nonzero()[0].tolist():
+            variables = problem.runs[run]
+            if np.count_nonzero(solution.beta[variables]) <= POLISH_SUPPORT:
+                rest = replace(problem.part(run), start=solution.beta[variables])
+                better = self.solver.refine(rest, Stopping(POLISH_TOL, POLISH_STEPS))
+                if better.violations()[0] < violations[run]:
+                    solution.go_on_with(run, variables, better._replace(statuses=np.array([CONVERGED])))

@@ -1,9 +1,11 @@
 """What a running fit can say about itself."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import SupportsInt
 
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.tally import WAITING
@@ -51,29 +53,38 @@ class Tracker:
     """Turns the rounds of all of a fit's machines into a few reports a second."""
 
     def __init__(self, listener: Callable[[Progress], None]) -> None:
-        self.listener = listener
+        self.listener, self.lock = listener, threading.Lock()
         self.plan(1)
 
     def plan(self, machines: int) -> None:
-        self.machines, self.done = machines, set[str]()
+        self.machines, self.done = machines, 0
         self.began = self.reported = time.monotonic()
 
-    def finish(self, name: str) -> None:
-        self.done.add(name)
+    def finish(self, machines: int, violation: float, support: SupportsInt) -> None:
+        """The figures are those of one of these machines."""
+        with self.lock:
+            self.done += machines
+        if self._is_due():
+            self._report(violation, support, 0.0)
 
     def observe(self, violation: float, tol: float, backend: Backend) -> None:
-        now = time.monotonic()
-        if now - self.reported < INTERVAL:
-            return
-        self.reported, seconds, support = now, now - self.began, backend.support_count
-        share = min(0.99, (len(self.done) + _share_done(violation, tol, support, backend)) / self.machines)
+        if self._is_due():
+            support = backend.support_count
+            self._report(violation, support, _share_done(violation, tol, support, backend))
+
+    def _is_due(self) -> bool:
+        return time.monotonic() - self.reported >= INTERVAL
+
+    def _report(self, violation: float, support: SupportsInt, share_of_one: float) -> None:
+        self.reported = time.monotonic()
+        seconds, share = self.reported - self.began, min(0.99, (self.done + share_of_one) / self.machines)
         left = seconds * (1 - share) / share if share > 0.02 else None
-        self.listener(Progress(violation, support, seconds, left, share, len(self.done), self.machines))
+        self.listener(Progress(float(violation), int(support), seconds, left, share, self.done, self.machines))
 
 
 def _share_done(violation: float, tol: float, support: int, backend: Backend) -> float:
     """A fit first gathers support vectors at a flat violation, which then falls by a steady factor per round."""
-    waiting = backend.tally(backend.tally().levels).total(WAITING)
+    waiting = backend.tally(backend.tally().levels).both[WAITING]
     gathered = support / (support + 0.6 * waiting + 1)
     fallen = math.log(1 / violation) / math.log(1 / tol) if 0 < tol < violation < 1 else float(violation <= tol)
     return GATHERING * gathered + (1 - GATHERING) * gathered * fallen

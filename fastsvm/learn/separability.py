@@ -5,32 +5,29 @@ import math
 import numpy as np
 
 from fastsvm.errors import NotSeparableError
+from fastsvm.kernels.gram import Gram
+from fastsvm.learn.batches import Batch
 from fastsvm.learn.formulations import MARGIN_FLOOR, Examples
+from fastsvm.learn.machine import NoMargin
 from fastsvm.learn.preparation import Prepared
 from fastsvm.matrices import Array, Matrix, compact
-from fastsvm.solver.problem import Solution
+from fastsvm.solver.tally import QUADRATIC
 from fastsvm.tables.wording import quoted
 
 SHOWN = 12  # rows in the message
 
 
-def refusal(
-    examples: Examples,
-    solution: Solution,
-    radius: float,
-    features: Matrix | None,
-    data: Prepared,
-    pair: tuple[int, int],
-) -> NotSeparableError:
-    """`features` is the matrix where the kernel is linear."""
+def refusal(failure: NoMargin, batch: Batch, examples: Examples, gram: Gram, data: Prepared) -> NotSeparableError:
     assert data.classes is not None
+    pair, run = batch[failure.machine], examples.runs[failure.machine]
     labels = data.classes[list(pair)].tolist()
     names = [quoted((data.encoding.spellings or data.classes)[code]) for code in pair]
-    support = np.flatnonzero(solution.beta)
-    rows, signs, weights = examples.rows[support], examples.target[support], np.abs(solution.beta[support])
-    distance, floor = math.sqrt(max(solution.quadratic, 0.0)), MARGIN_FLOOR * radius
-    if features is not None:
-        weights, distance = _fewest_rows(features[rows], signs, weights, radius or 1.0)
+    support = run.start + np.flatnonzero(failure.solution.beta[run])
+    rows, signs, weights = examples.rows[support], examples.target[support], np.abs(failure.solution.beta[support])
+    radius, is_linear = gram.largest_among(examples.rows[run]) ** 0.5, data.settings.kernel == "linear"
+    distance, floor = math.sqrt(max(failure.solution.figure(QUADRATIC)[failure.machine], 0.0)), MARGIN_FLOOR * radius
+    if is_linear:
+        weights, distance = _fewest_rows(data.matrix[rows], signs, weights, radius or 1.0)
     kept = np.flatnonzero(weights)
     numbers, weights = data.rows[rows[kept]].tolist(), weights[kept].tolist()
     classes = [labels[int(sign > 0)] for sign in signs[kept]]
@@ -40,7 +37,7 @@ def refusal(
     ]
     if len(lines) > SHOWN:
         lines[SHOWN:] = [f"  and {len(lines) - SHOWN} more; --json or the error's `rows` and `weights` list them all"]
-    space = "" if features is not None else " in the kernel's feature space"
+    space = "" if is_linear else " in the kernel's feature space"
     message = (
         f"Classes {names[0]} and {names[1]} cannot be separated by a margin wider than {floor:.3g}. "
         "Use a soft margin with -C, or another kernel. If the columns' units differ widely, scale them.\n"

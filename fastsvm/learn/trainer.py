@@ -1,32 +1,35 @@
 """Fitting a model: one machine for each pair of classes, or a single one, all over one Gram matrix."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from fastsvm.kernels.cache import with_cache
+from fastsvm.kernels.cache import WORTH_CACHING, with_cache
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import CallableGram, GivenGram, PrecomputedGram
 from fastsvm.kernels.gram import Gram, TileGram
 from fastsvm.kernels.linear import LinearGram
 from fastsvm.learn.assembly import assemble
+from fastsvm.learn.batches import Batch, join, make_batches
 from fastsvm.learn.calibration import FOLDS, Copies
 from fastsvm.learn.duplicates import Duplicates
-from fastsvm.learn.formulations import Examples, Machine, bounds
+from fastsvm.learn.formulations import Examples, Fitted, Support, bounds
 from fastsvm.learn.job import Job
 from fastsvm.learn.machine import MachineFit, NoMargin
 from fastsvm.learn.preparation import Prepared, TrainingData, check_nu, prepare
 from fastsvm.learn.separability import refusal
+from fastsvm.learn.solving import Solver
 from fastsvm.learn.warm_start import WarmStart
 from fastsvm.matrices import Array, Matrix
 from fastsvm.model.fingerprint import fingerprint, row_keys
-from fastsvm.model.machines import class_pairs
 from fastsvm.model.model import Model
+from fastsvm.runs import Runs
 from fastsvm.settings import Settings
+from fastsvm.solver.small import SMALL, SmallGram
 from fastsvm.threads import Threads
 
 SMALL_PAIR = 12_000  # rows; such pairs run side by side, and larger ones one after another on all threads
-TINY_PAIR = 60e3  # nanoseconds for a pair's Gram matrix; below it, threads would mostly wait for the GIL
 CACHES = 8  # that small pairs split the memory into. It is not the thread count, on which no result may depend.
 
 
@@ -36,6 +39,8 @@ def fit(data: TrainingData, settings: Settings, job: Job, warm: Model | None = N
 
 class Trainer:
     """The work that every fit on the same rows and kernel can share."""
+
+    small = SMALL  # the most variables that are solved without rounds
 
     def __init__(self, data: Prepared, job: Job) -> None:
         self.data, self.job, self.kernel = data, job, Kernel.of(data.settings)
@@ -47,11 +52,15 @@ class Trainer:
             if not data.settings.hard_margin:
                 self.duplicates = Duplicates.find(data.matrix, keys, data.target, data.weights)
         self.weights = data.weights if self.duplicates is None else self.duplicates.weights
-        self.members = [np.flatnonzero(self.weights)]  # the rows of each class
-        if data.classes is not None:
-            rows = self.members[0]
-            self.members = [rows[data.target[rows] == code] for code in range(data.classes.size)]
-        self.pairs = class_pairs(len(self.members))
+        self.members = self._by_class(self.weights)
+        self.batches = make_batches([rows.size for rows in self.members], self.small)
+        self.machines = sum(map(len, self.batches))
+
+    def _by_class(self, weights: Array) -> list[Array]:
+        """The rows that take part."""
+        rows, classes = weights.nonzero()[0], self.data.classes
+        codes = self.data.target[rows]
+        return [rows] if classes is None else [rows[codes == code] for code in range(classes.size)]
 
     def _row_keys(self) -> Array:
         return row_keys(self.data.matrix)
@@ -73,68 +82,76 @@ class Trainer:
         if job.checkpoint:
             job.checkpoint.open(self.fingerprint, settings)
         if job.tracker:
-            job.tracker.plan(len(self.pairs) * (1 + FOLDS * settings.probability))
+            job.tracker.plan(self.machines * (1 + FOLDS * settings.probability))
         start = None if warm is None else WarmStart(warm, data, self.duplicates)
-        results = self._fit_pairs(settings, start)
-        machines = [self._with_copies(machine, settings) for machine, _ in results]
-        calibration = np.array([sigmoid for _, sigmoid in results]) if settings.probability else None
+        fitted = self._with_copies(join(self.batches, self._fit_batches(settings, start), len(self.members)), settings)
         origin = self.gram.centre if isinstance(self.gram, LinearGram) else None
-        return assemble(data, settings, machines, calibration, origin, self.fingerprint, job)
+        return assemble(data, settings, fitted, origin, self.fingerprint, job)
 
-    def _fit_pairs(self, settings: Settings, start: WarmStart | None) -> list[tuple[Machine, tuple[float, float]]]:
+    def _fit_batches(self, settings: Settings, start: WarmStart | None) -> list[Fitted]:
         job, sizes = self.job, sorted(rows.size for rows in self.members)
-        side_by_side = len(self.pairs) > 1 and sizes[-1] + sizes[-2] <= SMALL_PAIR
+        side_by_side = len(self.batches) > 1 and sizes[-1] + sizes[-2] <= SMALL_PAIR
         memory = job.memory / CACHES if side_by_side else job.memory
 
-        def run(pair: tuple[int, int], threads: Threads) -> tuple[Machine, tuple[float, float]]:
-            return self.fit_pair(pair, settings, start, memory, threads)
+        def run(batch: Batch, threads: Threads) -> Fitted:
+            return self.fit_batch(batch, settings, start, memory, threads)
 
-        is_tiny = (2 * sum(sizes) / len(sizes)) ** 2 * max(self.gram.cost, 0.25) * 2 < TINY_PAIR
-        if not side_by_side or is_tiny or self.kernel.function is not None:
-            return [run(pair, job.threads) for pair in self.pairs]
-        is_cached = with_cache(self.gram, self.members[0], memory) is not self.gram
-        return job.threads.map(run, self.pairs, CACHES if is_cached else job.threads.count)
+        if not side_by_side or self.kernel.function is not None:
+            return [run(batch, job.threads) for batch in self.batches]
+        return job.threads.map(run, self.batches, CACHES if self.gram.cost > WORTH_CACHING else job.threads.count)
 
-    def fit_pair(
-        self, pair: tuple[int, int], settings: Settings, start: WarmStart | None, memory: float, threads: Threads
-    ) -> tuple[Machine, tuple[float, float]]:
-        """One machine, and its sigmoid if the settings ask for probabilities."""
-        examples = self._examples(pair)
+    def fit_batch(
+        self, batch: Batch, settings: Settings, start: WarmStart | None, memory: float, threads: Threads
+    ) -> Fitted:
+        runs, rows = self._rows(batch, self.members)
+        examples = Examples(runs, rows, self._target(batch, runs, rows), self.weights[rows])
         if settings.epsilon:
             settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
-        gram = self.cached_gram(examples.rows, memory)
-        fitting = MachineFit(f"{pair[0]}-{pair[1]}", gram, settings, self.job, threads, len(self.pairs) > 1)
+        is_small = len(batch) > 1 or rows.size * (2 if settings.task == "regress" else 1) <= self.small
+        gram = self.gram if is_small else self.cached_gram(rows, memory)
+        guess = start.guess(batch, examples, settings, gram, threads) if start else None
+        solver = Solver(gram, SmallGram(gram, rows, threads) if is_small else None, self.job, threads)
+        fitting = MachineFit(batch, settings, solver, self.machines > 1)
         try:
-            machine = fitting.solve(examples, start.guess(pair, examples, settings, gram, threads) if start else None)
+            fitted = fitting.solve(examples, guess)
         except NoMargin as failure:
-            features = self.data.matrix if self.kernel.name == "linear" else None
-            radius = gram.largest_among(examples.rows) ** 0.5
-            raise refusal(examples, failure.solution, radius, features, self.data, pair) from None
-        sigmoid = fitting.calibrate(examples, self._copies(pair, examples), machine) if settings.probability else (0, 0)
-        return machine, sigmoid
-
-    def _copies(self, pair: tuple[int, int], examples: Examples) -> Copies:
-        if self.duplicates is None:
-            return Copies(np.arange(examples.rows.size), examples.weights)
-        rows = np.flatnonzero(np.isin(self.data.target, pair) & (self.data.weights > 0))
-        return Copies(np.searchsorted(examples.rows, self.duplicates.first[rows]), self.data.weights[rows])
+            raise refusal(failure, batch, examples, gram, self.data) from None
+        if settings.probability:
+            return fitted._replace(sigmoids=fitting.calibrate(examples, self._copies(batch, examples), fitted))
+        return fitted
 
     def cached_gram(self, rows: Array, memory: float) -> Gram:
         """For a machine over these rows."""
         return with_cache(self.gram, rows, memory)
 
-    def _examples(self, pair: tuple[int, int]) -> Examples:
-        if self.data.classes is None:
-            rows = self.members[0]
-            return Examples(rows, self.data.target[rows], self.weights[rows])
-        rows = np.concatenate([self.members[pair[0]], self.members[pair[1]]])
-        rows.sort()
-        return Examples(rows, (self.data.target[rows] == pair[1]) * 2.0 - 1.0, self.weights[rows])
+    def _rows(self, batch: Batch, members: list[Array]) -> tuple[Runs, Array]:
+        if len(members) == 1:
+            return Runs([members[0].size]), members[0]
+        runs = Runs([members[i].size + members[j].size for i, j in batch])
+        rows = np.concatenate([members[code] for pair in batch for code in pair])
+        apart = runs.owners * self.weights.size if len(batch) > 1 else 0
+        return runs, np.sort(rows + apart) - apart
 
-    def _with_copies(self, machine: Machine, settings: Settings) -> Machine:
+    def _target(self, batch: Batch, runs: Runs, rows: Array) -> Array:
+        if self.data.classes is None:
+            return self.data.target[rows]
+        return np.where(self.data.target[rows] == np.repeat([later for _, later in batch], runs.sizes), 1.0, -1.0)
+
+    def _copies(self, batch: Batch, examples: Examples) -> Copies:
         if self.duplicates is None:
-            return machine
-        merged = bounds(settings, self.weights[machine.rows]) / machine.divisor
-        rows, shares = self.duplicates.spread(machine.rows, machine.coefficients / merged)
-        own = bounds(settings, self.data.weights[rows]) / machine.divisor
-        return replace(machine, rows=rows, coefficients=shares * own)
+            return Copies(examples.runs, np.arange(examples.rows.size), examples.weights)
+        runs, rows = self._rows(batch, self._all_members)
+        return Copies(runs, examples.find(runs.owners, self.duplicates.first[rows]), self.data.weights[rows])
+
+    @cached_property
+    def _all_members(self) -> list[Array]:
+        return self._by_class(self.data.weights)
+
+    def _with_copies(self, fitted: Fitted, settings: Settings) -> Fitted:
+        if self.duplicates is None:
+            return fitted
+        owners, rows, coefficients = fitted.support
+        merged = bounds(settings, self.weights[rows]) / fitted.divisors[owners]
+        origins, rows, shares = self.duplicates.spread(rows, coefficients / merged)
+        own = bounds(settings, self.data.weights[rows]) / fitted.divisors[owners[origins]]
+        return fitted._replace(support=Support(owners[origins], rows, shares * own))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastsvm.kernels.gram import Gram
+from fastsvm.learn.batches import Batch
 from fastsvm.learn.duplicates import Duplicates
 from fastsvm.learn.formulations import Examples, bounds
 from fastsvm.learn.preparation import Prepared
@@ -24,13 +25,19 @@ class WarmStart:
         self.old_codes = [codes.get(label, -1) for label in new]
         self.divisors = dict(zip(model.machines.pairs, model.machines.divisors, strict=True))
 
-    def guess(
-        self, pair: tuple[int, int], examples: Examples, settings: Settings, gram: Gram, threads: Threads
-    ) -> Array | None:
+    def guess(self, batch: Batch, examples: Examples, settings: Settings, gram: Gram, threads: Threads) -> Array | None:
         """Each example's coefficient as a signed share of its bound."""
-        old = self.old_codes[pair[0]], self.old_codes[pair[1]]
-        if old not in self.divisors or self.model.settings.task != settings.task:
+        if self.model.settings.task != settings.task:
             return None
+        parts = zip(batch, map(examples.take, examples.runs), strict=True)
+        return np.concatenate([self._guess_one(pair, own, settings, gram, threads) for pair, own in parts])
+
+    def _guess_one(
+        self, pair: tuple[int, int], examples: Examples, settings: Settings, gram: Gram, threads: Threads
+    ) -> Array:
+        old = self.old_codes[pair[0]], self.old_codes[pair[1]]
+        if old not in self.divisors:
+            return np.zeros(examples.rows.size)
         positions, coefficients = self.model.machines.expansion(old)
         positions, coefficients = positions[self.found[positions]], coefficients[self.found[positions]]
         rows, limits = self.rows[positions], self.model.machines.bounds[positions] / self.divisors[old]
@@ -50,7 +57,7 @@ def _best_length(guess: Array, examples: Examples, settings: Settings, gram: Gra
     support = np.flatnonzero(guess)
     if not support.size:
         return 1.0
-    rows, target, weights = examples.take(support)
+    _, rows, target, weights = examples.take(support)
     beta = guess[support] * bounds(settings, weights)
     dtype = np.float32 if gram.float32_error() * np.abs(beta).max() < 1e-3 else np.float64
     curvature = (beta * gram.sums(rows, rows, beta, dtype, threads)[:, 0]).sum()

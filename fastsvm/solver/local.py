@@ -40,7 +40,7 @@ class LocalBackend:
         self.gram, self.samples, self.table, self.threads = gram, problem.samples, problem.table(), threads
         self.beta = self.table[BETA]
         self.lock = threading.Lock()  # a checkpoint reads beta from another thread
-        self.size, self.groups = self.samples.size, 1 if problem.group is None else 2
+        self.size, self.groups = self.samples.size, problem.groups
         self.value_cost, self.rank = gram.cost, gram.rank
         self.shares_rows = bool((self.samples[1:] <= self.samples[:-1]).any())
 

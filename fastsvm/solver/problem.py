@@ -1,4 +1,4 @@
-"""The quadratic programme, and what the solver says about its answer.
+"""The quadratic programme.
 
     minimise    beta' K beta / 2 + linear' beta
     subject to  lower <= beta <= upper,  and the sum of beta over each group stays as it is at the start
@@ -8,40 +8,43 @@ K beta + linear is called the error. At the optimum each group has a level: the 
 it, those of variables that can only fall lie below it, and those of variables that can only rise lie above it.
 """
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastsvm.jit import inner, jit_brief
 from fastsvm.matrices import Array
+from fastsvm.runs import Runs
 
 # The rows of a table of variables, which has one column per variable.
 ERROR, BETA, LOWER, UPPER, GROUP, LINEAR, MAGNITUDE = range(7)
 SCAN_COST = 3.0  # nanoseconds per variable, for a pass over a few of those rows
 
-Status: TypeAlias = Literal["converged", "time_limit", "max_iter", "stalled", "no_margin"]
+# The columns of `Problem.hulls`: the sum of |beta|, and how small beta' K beta must be to mean that there is no margin.
+MASS, FLOOR = 0, 1
 
 
 @dataclass(frozen=True)
-class Hulls:
-    """Marks a search for the nearest points of two hulls, where `linear` is 0 and the levels are two margins apart.
+class Problem:
+    """One programme for each run of variables. They have nothing in common but the Gram matrix.
 
-    The violation is then measured at margin 1.
+    `hulls`, with a row per run, marks a search for the nearest points of two hulls. There `linear` is 0, the levels
+    are two margins apart, and the violation is measured at margin 1.
     """
 
-    mass: float  # the sum of |beta|
-    floor: float = 0.0  # there is no margin if beta' K beta can be this small, or as small as its own rounding
-
-
-@dataclass
-class Problem:
+    runs: Runs
     samples: Array  # each variable's row of the Gram matrix
-    linear: Array | float
-    lower: Array | float
-    upper: Array | float
-    start: Array | float = 0.0  # a feasible beta
+    linear: Array
+    lower: Array
+    upper: Array
+    start: Array  # a feasible beta
     group: Array | None = None  # 0 or 1; None for a single group
-    hulls: Hulls | None = None
+    hulls: Array | None = None
+
+    @property
+    def groups(self) -> int:
+        return 1 if self.group is None else 2
 
     def table(self) -> Array:
         table = np.zeros((7, self.samples.size))
@@ -51,51 +54,59 @@ class Problem:
             table[GROUP] = self.group
         return table
 
+    def take(self, variables: Array | slice) -> "Problem":
+        """Some variables of one run."""
+        samples, group = self.samples[variables], None if self.group is None else self.group[variables]
+        linear, lower, upper, start = (array[variables] for array in (self.linear, self.lower, self.upper, self.start))
+        return Problem(Runs([samples.size]), samples, linear, lower, upper, start, group)
+
+    def part(self, run: int) -> "Problem":
+        """One run's programme. Its arrays are views of these."""
+        if self.runs.count == 1:
+            return self
+        return replace(self.take(self.runs[run]), hulls=None if self.hulls is None else self.hulls[run : run + 1])
+
     def admits(self, beta: Array) -> bool:
-        """Whether `beta` is within the bounds, and has the group sums of the start but for rounding."""
+        """For one run, whether `beta` is within the bounds, and has the group sums of the start but for rounding."""
         groups = np.zeros(beta.size, np.intp) if self.group is None else self.group.astype(np.intp)
         drift = np.abs(np.bincount(groups, beta - self.start)).max()
         return bool(((self.lower <= beta) & (beta <= self.upper)).all() and drift <= 1e-9 * np.abs(beta).sum())
 
-    def starting_near(self, guess: Array | None, totals: list[float]) -> "Problem":
-        """This problem, from a feasible start close to `guess` in which each group sums to its total."""
-        if guess is None and not any(totals):
-            return self
-        lower, upper = np.broadcast_arrays(self.lower, self.upper)
-        self.start = beta = np.zeros(self.samples.size) if guess is None else guess.clip(lower, upper)
-        for group, total in enumerate(totals):
-            members = np.arange(beta.size) if self.group is None else (self.group == group).nonzero()[0]
-            members = members[np.argsort(members * 0.6180339887498949 % 1)]  # evenly over data that may be sorted
-            beta[members] = _with_total(beta[members], lower[members], upper[members], total)
+    def make_feasible(self, *totals: Array) -> "Problem":
+        """Bring `start` within the bounds, and each group's sum to its total in each run, by few moves."""
+        np.minimum(np.maximum(self.start, self.lower), self.upper, out=self.start)
+        for group, wanted in enumerate(totals):
+            members = np.ones(self.start.size, np.bool_) if self.group is None else self.group == group
+            _reach_totals(self.start, self.lower, self.upper, members, self.runs.edges, wanted)
         return self
 
 
-def _with_total(beta: Array, lower: Array, upper: Array, total: float) -> Array:
-    """Move as few variables as will do to their bounds, first those that then become zero."""
-    missing = total - beta.sum()
-    ends = upper if missing > 0 else lower
-    order = np.argsort(ends != 0, kind="stable")
-    moved = np.abs(ends - beta)[order].cumsum()
-    whole = int(np.searchsorted(moved, abs(missing) * (1 + 1e-14), side="right"))
-    beta[order[:whole]] = ends[order[:whole]]
-    rest = total - beta.sum()
-    if whole < beta.size and abs(rest) > 1e-14 * np.abs(beta).sum():  # a crumb would make a bound variable free
-        last = order[whole]
-        beta[last] = min(max(beta[last] + rest, lower[last]), upper[last])
-    return beta
+@jit_brief
+def _reach_totals(beta: Array, lower: Array, upper: Array, members: Array, edges: Array, totals: Array) -> None:
+    """Move as few members as will do to their bounds, first those that then become zero."""
+    for run in range(totals.size):
+        first, size = edges[run], edges[run + 1] - edges[run]
+        missing, lost, mass = totals[run], 0.0, abs(totals[run])
+        for at in range(first, first + size):
+            missing, lost = _less(missing, lost, beta[at] * members[at])
+            mass += abs(beta[at]) * members[at]
+        crumb = 1e-14 * mass  # moving this much would only make a bound variable free
+        stride = int(0.618 * size)  # evenly over data that may be sorted
+        while math.gcd(stride, size) != 1:
+            stride += 1
+        for visit in range(2 * size):
+            at, rest = first + visit * stride % size, missing + lost
+            if abs(rest) <= crumb:
+                break
+            end = upper[at] if rest > 0 else lower[at]
+            if members[at] and (end == 0 or visit >= size):
+                moved = end if abs(end - beta[at]) <= abs(rest) + crumb else beta[at] + rest
+                missing, lost = _less(missing, lost, moved - beta[at])
+                beta[at] = moved
 
 
-@dataclass
-class Solution:
-    """Everything here comes from float64 errors."""
-
-    beta: Array
-    status: Status
-    levels: tuple[float, float]
-    violation: float  # at margin 1 where the problem asks for that
-    objective: float
-    quadratic: float  # beta' K beta
-    gap: float  # no feasible point's objective is lower by more
-    extremes: list[tuple[float, float]]  # per group: the lowest error that can rise, the highest that can fall
-    margin: float  # for hulls, what beta is to be divided by; otherwise 1
-    steps: int
+@inner
+def _less(total: float, lost: float, term: float) -> tuple[float, float]:
+    """total - term, and `lost` with what that rounded away."""
+    result = total - term
+    return result, lost + ((total - result) - term if abs(total) >= abs(term) else total - (term + result))

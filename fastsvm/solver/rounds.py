@@ -6,45 +6,43 @@ the work from float32 to float64 or, already there, ends the fit as stalled.
 
 import math
 import sys
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from fastsvm.matrices import Array
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.block import solve_block
-from fastsvm.solver.problem import BETA, Hulls, Solution, Status
+from fastsvm.solver.problem import BETA
 from fastsvm.solver.proof import prove
-from fastsvm.solver.tally import GAP, OBJECTIVE, QUADRATIC, QUADRATIC_NOISE, Tally
+from fastsvm.solver.solution import (
+    AIM,
+    MAX_ITER,
+    NO_HULLS,
+    STAGE_GOAL,
+    STALLED,
+    TIME_LIMIT,
+    UNFINISHED,
+    Solution,
+    Stopping,
+    judge,
+)
+from fastsvm.solver.tally import BOTH, GAP, NOISY_VIOLATION, OBJECTIVE, Tally
 from fastsvm.solver.working_set import WorkingSet
 from fastsvm.threads import Threads
 
-AIM = 0.9  # of tol, so that rounding seldom fails the proof
 BLOCK_GOAL = 0.1  # of the violation that a round starts with
 LEAST_GOAL = 0.3  # of a stage's goal, for a block
-STAGE_GOAL = 1e-4  # of the violation at the last proof
 FLOAT32_FROM = 400  # variables; fewer are solved in one float64 round, which is its own proof
 FLOAT32_NOISE = 1e-3  # the most that a typical float32 term may be off
 
-# Told the violation among the active variables before each round. True means that time is up.
-Observer = Callable[[float, Backend], bool]
 
-
-class Stopping(NamedTuple):
-    tol: float
-    max_iter: int = -1  # SMO and Newton steps; negative for no limit
-    shrinking: bool = True
-    observer: Observer | None = None
-    one_of_many: bool = False  # whether the fit has other machines, which may run at the same time
-    proof: bool = True  # False for a rough answer, whose figures come from the working precision
-
-
-def solve(backend: Backend, hulls: Hulls | None, stopping: Stopping, threads: Threads) -> Solution:
-    return _Run(backend, hulls, stopping, threads).run()
+def solve(backend: Backend, hulls: Array | None, stopping: Stopping, threads: Threads) -> Solution:
+    """For a problem of one run."""
+    return _Run(backend, NO_HULLS if hulls is None else hulls, stopping, threads).run()
 
 
 class _Run:
-    def __init__(self, backend: Backend, hulls: Hulls | None, stopping: Stopping, threads: Threads) -> None:
+    def __init__(self, backend: Backend, hulls: Array, stopping: Stopping, threads: Threads) -> None:
         self.backend, self.hulls, self.stopping, self.threads = backend, hulls, stopping, threads
         self.limit = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
         self.steps = 0
@@ -59,30 +57,27 @@ class _Run:
         narrow = term_error < FLOAT32_NOISE
         backend.start(np.float32 if narrow else np.float64)
         # Float32 errors are off by about a hundred terms' noise; solving further before a proof is wasted.
-        depth = 100 * term_error if narrow else STAGE_GOAL * backend.tally().violation if self.hulls else 0.0
+        depth = 100 * term_error if narrow else STAGE_GOAL * backend.tally().violation if self.hulls.size else 0.0
         best, objective = math.inf, math.inf
         while True:
             ended = self._stage(depth, narrow)
-            tally = prove(backend) if self.stopping.proof or ended else backend.tally()
-            rounding = 50 * tally.total(QUADRATIC_NOISE) * self.stopping.proof
-            if self.hulls and abs(tally.total(QUADRATIC)) <= max(self.hulls.floor, rounding):
-                return self._finish(tally, "no_margin")
-            self.noise = tally.noisy_violation - tally.violation if self.stopping.proof else 0.0
-            if tally.violation + self.noise <= self.stopping.tol * self._margin(tally):
-                return self._finish(tally, "converged")
-            if ended == "time_limit" or ended == "max_iter":
-                return self._finish(tally, ended)
-            gained = objective - tally.total(OBJECTIVE) > 1e-4 * abs(tally.total(OBJECTIVE))
-            if ended == "stalled" or not (gained or tally.violation < 0.7 * best):
-                if not narrow:
-                    return self._finish(tally, "stalled")
+            tally = prove(backend) if self.stopping.proof or ended is not None else backend.tally()
+            gained = objective - tally.both[OBJECTIVE] > 1e-4 * abs(tally.both[OBJECTIVE])
+            is_stuck = ended == STALLED or not (gained or tally.violation < 0.7 * best)
+            otherwise = ended if ended in (TIME_LIMIT, MAX_ITER) else STALLED if is_stuck and not narrow else UNFINISHED
+            status = judge(tally.counts, self.hulls, 0, float(self.stopping.tol), self.stopping.proof, otherwise)
+            if status != UNFINISHED:
+                tally.counts[BOTH, GAP] = backend.tally(tally.levels).both[GAP]
+                return Solution(backend.solution(), np.array([status]), np.array([self.steps]), tally.counts[None])
+            self.noise = tally.both[NOISY_VIOLATION] - tally.violation if self.stopping.proof else 0.0
+            if is_stuck:
                 narrow, best = False, math.inf
                 backend.start(np.float64)
             else:
                 best = min(best, tally.violation)
-            depth, objective = STAGE_GOAL * tally.violation, tally.total(OBJECTIVE)
+            depth, objective = STAGE_GOAL * tally.violation, tally.both[OBJECTIVE]
 
-    def _stage(self, depth: float, narrow: bool) -> Status | None:
+    def _stage(self, depth: float, narrow: bool) -> int | None:
         """Rounds until the violation is within tol or `depth`, or patience runs out. Otherwise, why they stopped."""
         backend, observer = self.backend, self.stopping.observer
         rounds, goal_share = 0, 1.0
@@ -97,9 +92,9 @@ class _Run:
             if violation <= goal:
                 return None
             if self.steps >= self.limit:
-                return "max_iter"
+                return MAX_ITER
             if observer and observer(violation / margin if margin > 0 else math.inf, backend):
-                return "time_limit"
+                return TIME_LIMIT
             whole = variables.size == backend.active_count
             target = max(goal * (1.0 if whole else goal_share), violation * self._block_goal(whole, narrow))
             if target <= goal:  # a block that stops right at the goal pushes others just past it, round after round
@@ -110,12 +105,12 @@ class _Run:
             self.steps += outcome.steps
             changed = (table[BETA] != before).nonzero()[0]
             if not changed.size:
-                return "stalled"
+                return STALLED
             backend.apply(variables[changed], table[BETA, changed])
             if outcome.crawled and narrow:
-                return "stalled"
+                return STALLED
             solved = Tally.of(table)
-            if variables.size == backend.size and solved.violation <= goal and not self.hulls:
+            if variables.size == backend.size and solved.violation <= goal and not self.hulls.size:
                 return None
             self.working_set.advance(variables, table, changed.size, solved, violation)
             if self.stopping.shrinking and backend.active_count > FLOAT32_FROM:
@@ -140,23 +135,4 @@ class _Run:
         return 1e-5 if narrow else 1e-13  # as far as the block's precision reaches
 
     def _level_margin(self, tally: Tally) -> float:
-        return (tally.levels[0] - tally.levels[1]) / 2 if self.hulls else 1.0
-
-    def _margin(self, tally: Tally) -> float:
-        """Away from the optimum the levels can cross; the mean error, which they never fall below at it, cannot."""
-        return max(self._level_margin(tally), tally.total(QUADRATIC) / self.hulls.mass) if self.hulls else 1.0
-
-    def _finish(self, tally: Tally, status: Status) -> Solution:
-        margin = self._margin(tally)
-        return Solution(
-            beta=self.backend.solution(),
-            status=status if margin > 0 else "no_margin",
-            levels=tally.levels,
-            violation=tally.violation / margin if margin > 0 else math.inf,
-            objective=tally.total(OBJECTIVE),
-            quadratic=tally.total(QUADRATIC),
-            gap=self.backend.tally(tally.levels).total(GAP),
-            extremes=tally.extremes,
-            margin=margin,
-            steps=self.steps,
-        )
+        return (tally.levels[0] - tally.levels[1]) / 2 if self.hulls.size else 1.0

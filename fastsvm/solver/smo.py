@@ -37,7 +37,8 @@ def smo(
 
     Errors are held in the block's precision, less their group's level so that float32 keeps their differences.
     """
-    size, width = gram.shape
+    size = table.shape[1]
+    width = -(-size // lanes(work)) * lanes(work)
     for at in range(width):
         work[ERRORS * width + at] = work[DIAGONAL * width + at] = 0.0
         for mask in range(FALL_MASK, WORK_ROWS):
@@ -50,13 +51,13 @@ def smo(
     while True:
         violation, falling = -np.inf, 0
         for group in range(groups):
-            spread, top = _update_and_scan(gram, work, i, j, 0.0 if group else amount, group)
+            spread, top = _update_and_scan(gram, work, width, i, j, 0.0 if group else amount, group)
             if spread > violation:
                 violation, falling = spread, top
         if not violation > target or steps >= limit:
             break
         i = falling
-        j = _best_partner(gram, work, i, int(table[GROUP, i]))
+        j = _best_partner(gram, work, width, i, int(table[GROUP, i]))
         curvature = np.float64(gram[i, i]) + gram[j, j] - 2.0 * gram[i, j]
         amount = _move(table, i, j, (np.float64(work[i]) - work[j]) / max(curvature, LEAST_CURVATURE))
         if amount == 0.0:
@@ -77,13 +78,15 @@ def _set_masks(table: Array, at: int, work: Array, width: int) -> None:
 
 
 @inner
-def _update_and_scan(gram: Array, work: Array, i: int, j: int, amount: float, group: int) -> tuple[float, int]:
+def _update_and_scan(
+    gram: Array, work: Array, width: int, i: int, j: int, amount: float, group: int
+) -> tuple[float, int]:
     """Update the errors for `amount` moved from i to j. Returns the group's violation and its highest faller."""
-    width, step = gram.shape[1], splat(work, amount)
+    stride, step = gram.shape[1], splat(work, amount)
     high, low, here = splat(work, -np.inf), splat(work, np.inf), lane_numbers(work)
     best = here
     for at in range(0, width, lanes(work)):
-        errors = fma(step, load(gram, j * width + at) - load(gram, i * width + at), load(work, at))
+        errors = fma(step, load(gram, j * stride + at) - load(gram, i * stride + at), load(work, at))
         store(work, at, errors)
         falling = errors - load(work, (FALL_MASK + 2 * group) * width + at)
         best = where_above(falling, high, here, best)
@@ -95,14 +98,13 @@ def _update_and_scan(gram: Array, work: Array, i: int, j: int, amount: float, gr
 
 
 @inner
-def _best_partner(gram: Array, work: Array, i: int, group: int) -> int:
-    width = gram.shape[1]
+def _best_partner(gram: Array, work: Array, width: int, i: int, group: int) -> int:
     error, own = splat(work, work[i]), splat(work, work[DIAGONAL * width + i])
     high, here = splat(work, -1.0), lane_numbers(work)
     best = here
     for at in range(0, width, lanes(work)):
         slope = maximum(error - load(work, at) - load(work, (RISE_MASK + 2 * group) * width + at), 0.0)
-        curvature = fma(load(gram, i * width + at), -2.0, own + load(work, DIAGONAL * width + at))
+        curvature = fma(load(gram, i * gram.shape[1] + at), -2.0, own + load(work, DIAGONAL * width + at))
         gain = slope * (slope / maximum(curvature, LEAST_CURVATURE))
         best = where_above(gain, high, here, best)
         high = maximum(gain, high)

@@ -1,37 +1,42 @@
 """One pass over the variables gives all that is needed to judge them. Tallies of shards can be merged."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from fastsvm.jit import jit_brief
+from fastsvm.jit import inner, jit_brief
 from fastsvm.matrices import Array
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, UPPER
 
-# Per group. The first four are maxima: the highest error that can fall, minus the lowest that can rise, and the two
-# again with each error's float64 noise against it. The rest are sums; WAITING counts the zero betas that
-# are on the wrong side of their level.
-HIGH, MINUS_LOW, NOISY_HIGH, NOISY_MINUS_LOW, FREE, FREE_ERRORS, OBJECTIVE, QUADRATIC, GAP, WAITING = range(10)
-QUADRATIC_NOISE = 10  # how far off QUADRATIC may be
+# Counts have a row for each group. The first four columns are maxima: the highest error that can fall, minus the
+# lowest that can rise, and the two again with each error's float64 noise against it.
+HIGH, MINUS_LOW, NOISY_HIGH, NOISY_MINUS_LOW = range(4)
+# Then sums. WAITING counts the zero betas on the wrong side of their level. QUADRATIC is beta' K beta, and no feasible
+# point's objective is lower by more than GAP.
+FREE, FREE_ERRORS, OBJECTIVE, QUADRATIC, QUADRATIC_NOISE, GAP, WAITING = range(4, 11)
+LEVEL = 11  # the mean error of the free variables or, with none, the middle of the feasible interval
+# A third row is for both groups. It has the sums, and in place of the maxima these.
+BOTH, VIOLATION, NOISY_VIOLATION, MARGIN = 2, 0, 1, 2
+COUNTS = 3, 12
 NOISE = 2.0  # float64 noise is taken as this many magnitudes
 
 
 @jit_brief
-def _count(table: Array, level_0: float, level_1: float, out: Array) -> None:
+def count(table: Array, level_0: float, level_1: float, out: Array) -> None:
+    """GAP and WAITING are measured against these levels."""
     for group in range(2):
-        for column in range(out.shape[1]):
+        for column in range(LEVEL):
             out[group, column] = -np.inf if column < FREE else 0.0
     for at in range(table.shape[1]):
         error, beta, noise = table[ERROR, at], table[BETA, at], NOISE * table[MAGNITUDE, at]
         down, up, group = beta - table[LOWER, at], table[UPPER, at] - beta, int(table[GROUP, at])
-        if down > 0 and error + noise > out[group, HIGH]:
+        if (down > 0) & (error + noise > out[group, HIGH]):
             out[group, HIGH] = max(out[group, HIGH], error)
             out[group, NOISY_HIGH] = max(out[group, NOISY_HIGH], error + noise)
-        if up > 0 and noise - error > out[group, MINUS_LOW]:
+        if (up > 0) & (noise - error > out[group, MINUS_LOW]):
             out[group, MINUS_LOW] = max(out[group, MINUS_LOW], -error)
             out[group, NOISY_MINUS_LOW] = max(out[group, NOISY_MINUS_LOW], noise - error)
-        if down > 0 and up > 0:
+        if (down > 0) & (up > 0):
             out[group, FREE] += 1
             out[group, FREE_ERRORS] += error
         out[group, OBJECTIVE] += beta * (error + table[LINEAR, at]) / 2
@@ -40,43 +45,50 @@ def _count(table: Array, level_0: float, level_1: float, out: Array) -> None:
         excess = error - (level_1 if group else level_0)
         gap = max(excess * down, -excess * up)
         out[group, GAP] += gap
-        out[group, WAITING] += gap > 0 and beta == 0
+        out[group, WAITING] += (gap > 0) & (beta == 0)
+    _conclude(out)
+
+
+@inner
+def _conclude(counts: Array) -> None:
+    """Fill in the levels and the third row."""
+    for column in range(counts.shape[1]):
+        counts[BOTH, column] = counts[0, column] + counts[1, column] if FREE <= column < LEVEL else 0.0
+    for group in range(2):
+        low, high = -counts[group, MINUS_LOW], counts[group, HIGH]
+        noisy = counts[group, NOISY_HIGH] + counts[group, NOISY_MINUS_LOW]
+        counts[BOTH, VIOLATION] = max(counts[BOTH, VIOLATION], high - low)
+        counts[BOTH, NOISY_VIOLATION] = max(counts[BOTH, NOISY_VIOLATION], noisy)
+        if counts[group, FREE]:
+            counts[group, LEVEL] = counts[group, FREE_ERRORS] / counts[group, FREE]
+        elif low == np.inf:
+            counts[group, LEVEL] = 0.0 if high == -np.inf else high
+        else:
+            counts[group, LEVEL] = low if high == -np.inf else (low + high) / 2
+
+
+@jit_brief
+def _conclude_merged(counts: Array) -> None:
+    _conclude(counts)
 
 
 class Tally:
     def __init__(self, counts: Array) -> None:
         self.counts = counts
-        self._groups = first, second = counts.tolist()
-        self.violation = max(0.0, first[HIGH] + first[MINUS_LOW], second[HIGH] + second[MINUS_LOW])
+        first, second, self.both = counts.tolist()
+        self.violation, self.levels = self.both[VIOLATION], (first[LEVEL], second[LEVEL])
         # Per group: the lowest error that can rise, and the highest that can fall.
         self.extremes = [(-first[MINUS_LOW], first[HIGH]), (-second[MINUS_LOW], second[HIGH])]
-        # Per group: the mean error of the free variables or, with none, the middle of the feasible interval.
-        self.levels = _level(first), _level(second)
 
     @classmethod
     def of(cls, table: Array, levels: Sequence[float] = (0.0, 0.0)) -> "Tally":
-        """The gap is measured against `levels`."""
-        counts = np.empty((2, 11))
-        _count(table, levels[0], levels[1], counts)
+        counts = np.empty(COUNTS)
+        count(table, levels[0], levels[1], counts)
         return cls(counts)
 
     @classmethod
     def merge(cls, tallies: Sequence["Tally"]) -> "Tally":
-        counts = np.array([tally.counts for tally in tallies])
-        return cls(np.hstack([counts[:, :, :FREE].max(axis=0), counts[:, :, FREE:].sum(axis=0)]))
-
-    def total(self, column: int) -> float:
-        return self._groups[0][column] + self._groups[1][column]
-
-    @property
-    def noisy_violation(self) -> float:
-        return max(0.0, *(group[NOISY_HIGH] + group[NOISY_MINUS_LOW] for group in self._groups))
-
-
-def _level(group: list[float]) -> float:
-    if group[FREE]:
-        return group[FREE_ERRORS] / group[FREE]
-    low, high = -group[MINUS_LOW], group[HIGH]
-    if low == math.inf:
-        return 0.0 if high == -math.inf else high
-    return low if high == -math.inf else (low + high) / 2
+        parts = np.array([tally.counts for tally in tallies])
+        counts = np.hstack([parts[:, :, :FREE].max(axis=0), parts[:, :, FREE:].sum(axis=0)])
+        _conclude_merged(counts)
+        return cls(counts)

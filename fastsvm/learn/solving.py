@@ -1,0 +1,94 @@
+"""Running the solver under a job's clock, progress and checkpoint."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastsvm.kernels.gram import Gram
+from fastsvm.learn.job import Job
+from fastsvm.solver import rounds
+from fastsvm.solver.backend import Backend, RemoteGram
+from fastsvm.solver.local import LocalBackend
+from fastsvm.solver.problem import Problem
+from fastsvm.solver.small import SmallGram
+from fastsvm.solver.solution import MAX_ITER, TIME_LIMIT, UNFINISHED, Solution, Stopping
+from fastsvm.solver.tally import COUNTS
+from fastsvm.threads import Threads
+
+LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
+
+
+@dataclass(frozen=True)
+class Solver:
+    gram: Gram
+    small: SmallGram | None  # where every problem is small enough for it
+    job: Job
+    threads: Threads
+
+    def solve(self, problem: Problem, stopping: Stopping, names: Callable[[int], str] | None = None) -> Solution:
+        """`names` gives each run's in the checkpoint. Without it, none is saved."""
+        runs, checkpoint, saved_as = problem.runs, self.job.checkpoint, []
+        if checkpoint and names:
+            saved_as = [names(run) for run in range(runs.count)]
+            for run, name in enumerate(saved_as):
+                checkpoint.resume(name, problem.part(run))
+        is_late = self.job.is_late and not 0 <= stopping.max_iter < LATE_STEPS
+        stopping = stopping._replace(max_iter=LATE_STEPS) if is_late else stopping
+        solution = self._solve_small(problem, stopping, saved_as)
+        for run in (solution.statuses == UNFINISHED).nonzero()[0].tolist():
+            rest = replace(problem.part(run), start=solution.beta[runs[run]])
+            left = stopping._replace(max_iter=stopping.max_iter - int(solution.steps[run]))
+            solution.go_on_with(run, runs[run], self._solve_in_rounds(rest, left, saved_as[run] if saved_as else None))
+        if is_late:
+            solution.statuses[solution.statuses == MAX_ITER] = TIME_LIMIT
+        return solution
+
+    def refine(self, problem: Problem, stopping: Stopping) -> Solution:
+        """Further work on one run, which is not worth reporting or saving."""
+        stopping = stopping._replace(observer=lambda *_: self.job.is_late)
+        return rounds.solve(self._backend(problem), problem.hulls, stopping, self.threads)
+
+    def _solve_small(self, problem: Problem, stopping: Stopping, names: list[str]) -> Solution:
+        runs, tracker, checkpoint = problem.runs, self.job.tracker, self.job.checkpoint
+        if self.small is None:
+            statuses, steps = np.full(runs.count, UNFINISHED), np.zeros(runs.count, np.int64)
+            return Solution(problem.start.copy(), statuses, steps, np.empty((runs.count, *COUNTS)))
+        self.threads.check()
+        solution = self.small.solve(problem, stopping)
+        if tracker:
+            finished = int(np.count_nonzero(solution.statuses != UNFINISHED))
+            tracker.finish(finished, solution.violations()[0], np.count_nonzero(solution.beta[runs[0]]))
+        if checkpoint:
+            for name, variables in zip(names, runs, strict=False):
+                checkpoint.store(name, solution.beta[variables])
+            checkpoint.save_if_due()
+        return solution
+
+    def _solve_in_rounds(self, problem: Problem, stopping: Stopping, name: str | None) -> Solution:
+        job, tracker, checkpoint, backend = self.job, self.job.tracker, self.job.checkpoint, self._backend(problem)
+        if checkpoint and name:
+            checkpoint.follow(name, backend.solution)
+        seen, tol = 0, stopping.tol  # were `observe` to refer to `stopping`, the cycle would keep the cache alive
+
+        def observe(violation: float, backend: Backend) -> bool:
+            nonlocal seen
+            seen += 1
+            self.threads.check()
+            if tracker:
+                tracker.observe(violation, tol, backend)
+            if checkpoint:
+                checkpoint.save_if_due()
+            return seen > 1 and job.is_late
+
+        solution = rounds.solve(backend, problem.hulls, stopping._replace(observer=observe), self.threads)
+        if checkpoint and name:
+            checkpoint.store(name, solution.beta)
+        if tracker:
+            tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
+        return solution
+
+    def _backend(self, problem: Problem) -> Backend:
+        if isinstance(self.gram, RemoteGram):
+            return self.gram.backend(problem, self.threads)
+        return LocalBackend(self.gram, problem, self.threads)
