@@ -12,10 +12,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache, _CacheLocator
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 PACKAGE = Path(__file__).parent
 
@@ -43,9 +46,40 @@ def jit_sums(function: Callable[..., Any]) -> Any:
     return jit(function, fastmath={"reassoc", "contract"})
 
 
-def inner(function: Callable[..., Any]) -> Any:
+def inner(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` as a part of its compiled callers. Python cannot call it."""
-    return numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True, fastmath=False)(function)
+    return numba.njit(**PART_OPTIONS | {"forceinline": True, "fastmath": False} | options)(function)
+
+
+def as_part(compiled: Any) -> Any:
+    """The twin of a `jit` function, for compiled code to call."""
+    return inner(compiled.py_func, forceinline=False)
+
+
+class _PartLibrary(JITCodeLibrary):
+    """Only ever linked into others. Numba would optimise it and make machine code, and again for each caller above."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+
+class _PartCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _PartLibrary(target.codegen(), "part"), *rest)
+
+
+PART_OPTIONS = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _PartCompiler}
 
 
 def _source_digest() -> str:

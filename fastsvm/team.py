@@ -10,14 +10,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastsvm.jit import OPTIONS, inner, jit
+from fastsvm.jit import inner, jit
 from fastsvm.matrices import Array
 
 # A board is an array of int64. Helpers numbered below MEMBERS may join the loop; 0 closes it. INSIDE counts those that
@@ -30,7 +29,7 @@ ENTRY = ir.FunctionType(WORD, [ADDRESS, WORD, WORD, WORD])  # (arguments, start,
 
 def shared(body: Callable[..., None], **options: Any) -> Any:
     """Compile body(start, stop, member, ...) for `Threads.run`. Threads at work together differ in `member`."""
-    compiled = numba.njit(**OPTIONS | options, no_cpython_wrapper=True)(body)
+    compiled = inner(body, forceinline=False, **options)
     expose = _exposer(compiled)
 
     def loop(board: Array, members: int, start: int, stop: int, step: int, *arguments: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.extending import overload
 
-from fastsvm.jit import OPTIONS, inner
+from fastsvm.jit import PART_OPTIONS, inner
 from fastsvm.kernels import dense, sparse
 from fastsvm.kernels.exponential import exp2
 from fastsvm.kernels.function import EXP2, POWER, Formula
@@ -45,7 +45,7 @@ def _for_each_form(name: str) -> Any:
         is_dense = any(getattr(argument, "instance_class", None) is dense.DensePanels for argument in arguments)
         return getattr(dense if is_dense else sparse, name)
 
-    overload(function, jit_options=OPTIONS, strict=False)(choose)
+    overload(function, jit_options=PART_OPTIONS, strict=False)(choose)
     return function
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner
+from fastsvm.jit import as_part, inner
 from fastsvm.kernels.gram import Gram
 from fastsvm.kernels.vectors import aligned, lanes, padded, roundoff
 from fastsvm.matrices import Array, distinct
@@ -23,6 +23,7 @@ from fastsvm.threads import Threads
 SMALL = 400  # variables
 PATIENCE = 50  # SMO steps for each variable, after which Newton steps may do better
 STAGES = 6
+_count, _judge, _smo = map(as_part, (count, judge, smo))
 
 
 class _Limits(NamedTuple):
@@ -95,17 +96,17 @@ def _solve_each(
         taken, patience = 0, min(limits.steps, PATIENCE * max(own.size, 100))
         for stage in range(STAGES + 1):
             _recompute(block, sizes, own, tables, edges[run])
-            count(table, 0.0, 0.0, tally)
+            _count(table, 0.0, 0.0, tally)
             otherwise = MAX_ITER if taken == limits.steps else UNFINISHED
-            status = judge(tally, hulls, run, limits.tol, limits.proof, otherwise)
+            status = _judge(tally, hulls, run, limits.tol, limits.proof, otherwise)
             if status != UNFINISHED or taken == patience or stage == STAGES:
                 break
             depth = tally[BOTH, VIOLATION] * (STAGE_GOAL if hulls.size else 1e-13)
             target = max(AIM * limits.tol * tally[BOTH, MARGIN], depth)
             levels = tally[0, LEVEL], tally[1, LEVEL]
-            taken += smo(block, table, limits.groups, *levels, target, patience - taken, work[member, 0])
-        count(table, tally[0, LEVEL], tally[1, LEVEL], tally)  # for the gap
-        statuses[run], steps[run] = judge(tally, hulls, run, limits.tol, limits.proof, otherwise), taken
+            taken += _smo(block, table, limits.groups, *levels, target, patience - taken, work[member, 0])
+        _count(table, tally[0, LEVEL], tally[1, LEVEL], tally)  # for the gap
+        statuses[run], steps[run] = _judge(tally, hulls, run, limits.tol, limits.proof, otherwise), taken
 
 
 @inner
