@@ -15,6 +15,18 @@ else:
     Matrix = Any
 
 
+LINE = 16  # the most floats in a cache line
+
+
+def aligned(count: int, dtype: type) -> Array:
+    """An uninitialised array that starts on a cache line, where it is long enough for that to repay the trouble."""
+    if count < 2048:
+        return np.empty(count, dtype)
+    raw: Array = np.empty(count + LINE, dtype)
+    skip = -raw.ctypes.data % 64 // raw.itemsize
+    return raw[skip : skip + count]
+
+
 def is_sparse(data: object) -> bool:
     """Whether `data` is a SciPy sparse matrix or array."""
     return hasattr(data, "tocsr")
@@ -43,12 +55,14 @@ def csr(data: Any, shape: tuple[int, int] | None = None) -> "csr_array":
     return matrix
 
 
-def distinct(rows: Array) -> Array:
-    """Row numbers, sorted and each once. NumPy's `unique` takes several times as long."""
-    rows = np.sort(rows)
-    is_new = np.ones(rows.size, np.bool_)
-    np.not_equal(rows[1:], rows[:-1], out=is_new[1:])
-    return rows[is_new]
+def distinct(values: Array) -> Array:
+    """Sorted and each once. On numbers, NumPy's `unique` takes several times as long."""
+    if values.dtype.kind == "U":
+        return np.unique(values)
+    values = np.sort(values)
+    is_new = np.ones(values.size, np.bool_)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    return values[is_new]
 
 
 def positions_in(vocabulary: Array, columns: Array) -> Array:

@@ -8,7 +8,7 @@ The caller waits only for helpers that hold a range, so one that is late, asleep
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -19,9 +19,11 @@ from numba.extending import intrinsic
 from fastsvm.jit import inner, jit
 from fastsvm.matrices import Array
 
-# A board is an array of int64. Helpers numbered below MEMBERS may join the loop; 0 closes it. INSIDE counts those that
-# may be reading the caller's stack. What is written often has a cache line of its own.
-MEMBERS, CODE, ARGUMENTS, STOP, STEP, FAILED, NEXT, INSIDE, BOARD_SIZE = 0, 1, 2, 3, 4, 5, 16, 32, 48
+# A board is an array of int64. Helpers numbered below MEMBERS may join its loop; 0 closes it. INSIDE counts those that
+# may be using the loop's arguments, which lie from ARGUMENTS on. What is written often has a cache line of its own.
+MEMBERS, CODE, STOP, STEP, FAILED, NEXT, INSIDE, ARGUMENTS, BOARD_SIZE = 0, 1, 2, 3, 4, 16, 32, 48, 256
+
+Step: TypeAlias = tuple[Any, tuple[Any, ...]]  # a shared loop, and its arguments
 
 WORD, ADDRESS = ir.IntType(64), ir.IntType(8).as_pointer()
 ENTRY = ir.FunctionType(WORD, [ADDRESS, WORD, WORD, WORD])  # (arguments, start, stop, member) -> whether it raised
@@ -30,11 +32,12 @@ ENTRY = ir.FunctionType(WORD, [ADDRESS, WORD, WORD, WORD])  # (arguments, start,
 def shared(body: Callable[..., None], **options: Any) -> Any:
     """Compile body(start, stop, member, ...) for `Threads.run`. Threads at work together differ in `member`."""
     compiled = inner(body, forceinline=False, **options)
-    expose = _exposer(compiled)
+    post = _poster(compiled)
 
     def loop(board: Array, members: int, start: int, stop: int, step: int, *arguments: Any) -> None:
+        if members != 1:
+            board[CODE] = post(board[ARGUMENTS:], arguments)
         if members > 1:
-            board[CODE], board[ARGUMENTS] = expose(arguments)
             board[NEXT], board[STOP], board[STEP], board[FAILED] = start, stop, step, stop
             _add(board, MEMBERS, members)
             _take_ranges(board, 0)
@@ -52,6 +55,18 @@ def shared(body: Callable[..., None], **options: Any) -> Any:
 def shared_sums(body: Callable[..., None]) -> Any:
     """Like `shared`, with the arithmetic of `jit_sums`."""
     return shared(body, fastmath={"reassoc", "contract"})
+
+
+def bind(loop: Any, board: Array, *arguments: Any) -> None:
+    """Leave a shared loop on a board, for `call`. The board only points to the arrays: the caller must keep them."""
+    loop(board, 0, 0, 0, 0, *arguments)
+
+
+@inner
+def call(board: Array, start: int, stop: int) -> None:
+    """Run a bound loop in this thread. The calling code need not know the loop, nor the types of its arguments."""
+    if _enter(board[CODE], board[ARGUMENTS:], start, stop, 0):
+        raise IndexError("in a bound loop")
 
 
 @jit
@@ -76,49 +91,52 @@ def _take_ranges(board: Array, member: int) -> None:
         start = _add(board, NEXT, board[STEP])
         if start >= board[STOP]:
             return
-        if _enter(board[CODE], board[ARGUMENTS], start, min(start + board[STEP], board[STOP]), member):
+        if _enter(board[CODE], board[ARGUMENTS:], start, min(start + board[STEP], board[STOP]), member):
             board[FAILED] = start
 
 
-def _exposer(body: Any) -> Any:
-    """An intrinsic that gives two addresses: of an ENTRY to `body`, and of its arguments on the caller's stack."""
+def _poster(body: Any) -> Any:
+    """An intrinsic that stores arguments for `body` in a frame, and gives the address of an ENTRY that takes it."""
 
     @intrinsic
-    def expose(typing: Any, arguments: Any) -> Any:
+    def post(_: Any, frame: Any, arguments: Any) -> Any:
         kinds = (types.int64,) * 3 + tuple(arguments)
         body.compile(kinds)
         compiled = body.overloads[kinds]
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            frame = cgutils.alloca_once_value(builder, values[0])
+            assert context.get_abi_sizeof(values[1].type) <= 8 * (BOARD_SIZE - ARGUMENTS)
+            pointer = builder.bitcast(_start(context, builder, signature, values), values[1].type.as_pointer())
+            builder.store(values[1], pointer)
             entry = ir.Function(builder.module, ENTRY, f"entry.{compiled.fndesc.mangled_name}")
             entry.linkage = "internal"
             within = ir.IRBuilder(entry.append_basic_block())
-            given = cgutils.unpack_tuple(within, within.load(within.bitcast(entry.args[0], frame.type)))
+            given = cgutils.unpack_tuple(within, within.load(within.bitcast(entry.args[0], pointer.type)))
             context.add_linking_libs([compiled.library])
             status, _ = context.call_internal_no_propagate(
                 within, compiled.fndesc, compiled.signature, [*entry.args[1:], *given]
             )
             within.ret(within.zext(status.is_error, WORD))
-            addresses = [builder.ptrtoint(pointer, WORD) for pointer in (entry, frame)]
-            return context.make_tuple(builder, signature.return_type, addresses)
+            return builder.ptrtoint(entry, WORD)
 
-        return types.UniTuple(types.int64, 2)(arguments), lower
+        return types.int64(frame, arguments), lower
 
-    return expose
+    return post
 
 
 @intrinsic
 def _enter(_: Any, code: Any, frame: Any, start: Any, stop: Any, member: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         entry = builder.inttoptr(values[0], ENTRY.as_pointer())
-        return builder.call(entry, [builder.inttoptr(values[1], ADDRESS), *values[2:]])
+        arguments = context.make_array(frame)(context, builder, values[1]).data
+        return builder.call(entry, [builder.bitcast(arguments, ADDRESS), *values[2:]])
 
-    return types.int64(*[types.int64] * 5), lower
+    return types.int64(types.int64, frame, *[types.int64] * 3), lower
 
 
-def _word(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.gep(context.make_array(signature.args[0])(context, builder, values[0]).data, [values[1]])
+def _start(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Of the array that is the first argument."""
+    return context.make_array(signature.args[0])(context, builder, values[0]).data
 
 
 @intrinsic
@@ -126,7 +144,9 @@ def _add(_: Any, board: Any, place: Any, amount: Any) -> Any:
     """Atomically. Returns what was there before."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.atomic_rmw("add", _word(context, builder, signature, values), values[2], "seq_cst")
+        return builder.atomic_rmw(
+            "add", builder.gep(_start(context, builder, signature, values), [values[1]]), values[2], "seq_cst"
+        )
 
     return types.int64(board, types.int64, types.int64), lower
 
@@ -134,7 +154,7 @@ def _add(_: Any, board: Any, place: Any, amount: Any) -> Any:
 @intrinsic
 def _read(_: Any, board: Any, place: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load_atomic(_word(context, builder, signature, values), "seq_cst", 8)
+        return builder.load_atomic(builder.gep(_start(context, builder, signature, values), [values[1]]), "seq_cst", 8)
 
     return types.int64(board, types.int64), lower
 

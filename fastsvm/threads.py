@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastsvm.matrices import Array
+from fastsvm.matrices import Array, aligned
 from fastsvm.team import BOARD_SIZE, serve
 
 Item = TypeVar("Item")
@@ -86,7 +86,7 @@ class Threads:
         self.count = count
         self._parent = parent
         self._failed = False
-        self.scratch: threading.local = parent.scratch if parent else threading.local()  # buffers for one job
+        self._scratch: threading.local = parent._scratch if parent else threading.local()
 
     def check(self) -> None:
         """Stop nested work once a sibling task has failed or the caller was interrupted."""
@@ -95,16 +95,24 @@ class Threads:
         if self._parent is not None:
             self._parent.check()
 
-    def members(self, nanoseconds: float) -> int:
-        """How many threads a loop of this length is worth."""
-        return 1 if nanoseconds < 2 * SHORTEST_SHARE else min(self.count, int(nanoseconds / SHORTEST_SHARE))
+    def buffer(self, name: str, shape: tuple[int, ...], dtype: type) -> Array:
+        """An aligned array, which this thread's next of that name overwrites. Fresh memory is slow to touch."""
+        size, memory = math.prod(shape), getattr(self._scratch, name, None)
+        if memory is None or memory.size < size or memory.dtype != dtype:
+            memory = aligned(size + size // 2, dtype)
+            setattr(self._scratch, name, memory)
+        return memory[:size].reshape(shape)
+
+    def members(self, size: int, nanoseconds_each: float) -> int:
+        """The most threads that `run` gives such a loop, and so how many buffers it needs."""
+        return min(self.count, size, int(size * nanoseconds_each / SHORTEST_SHARE)) or 1
 
     def run(self, loop: Any, size: int, nanoseconds_each: float, *arguments: Any, unit: int = 1) -> None:
         """Run a `shared` loop over `size` items, in ranges that start at multiples of `unit`."""
         if size <= unit or size * nanoseconds_each < 2 * SHORTEST_SHARE:
             loop(_NO_BOARD, 1, 0, size, size, *arguments)
             return
-        members = self.members(size * nanoseconds_each)
+        members = self.members(size, nanoseconds_each)
         units = min(size / members / RANGES, LONGEST_RANGE / nanoseconds_each) / unit
         step = unit * max(1, int(units))
         span = step * members * max(1, int(LONGEST_CALL / nanoseconds_each / step))

@@ -81,7 +81,7 @@ def test_a_grid_has_the_scores_of_independent_fits(search, plain, grid, data):
 def test_every_fit_on_a_path_is_optimal_and_a_margin_without_errors_ends_it(classes, spread):
     (x, y), Cs = blobs(1600, classes=classes, spread=spread), (0.1, 1, 30, 100)
     data = prepare(TrainingData(x, Encoding.numeric(4), y, np.arange(classes)), Settings(gamma=0.5))
-    trainer, gram = PathTrainer(data, Job(1), Cs), reference.kernel_matrix(x, x, gamma=0.5)
+    trainer, gram = PathTrainer(data, Job(1)), reference.kernel_matrix(x, x, gamma=0.5)
     for C in Cs:
         fitted = SVC(C=C, gamma=0.5)
         fitted.model_ = trainer.fit(settings=Settings(C=C, gamma=0.5))

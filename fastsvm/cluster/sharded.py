@@ -44,7 +44,9 @@ class ShardedTrainer(Trainer):
     """The data's matrix is a ShardedMatrix, and `gram` that of a sample of it."""
 
     gram: TileGram
-    small = 0  # no rows are at hand
+
+    def _most_in_company(self) -> int:
+        return 0  # no rows are at hand
 
     def _gram(self, matrix: Matrix) -> Gram:
         assert isinstance(matrix, ShardedMatrix)

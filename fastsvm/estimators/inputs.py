@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d, validate_data
 
 from fastsvm.errors import DataError
-from fastsvm.matrices import Array, Matrix, csr, is_sparse
+from fastsvm.matrices import Array, Matrix, csr, distinct, is_sparse
 
 
 def features(estimator: Any, data: Any, reset: bool) -> Matrix:
@@ -55,7 +55,7 @@ def _is_plain(data: Any) -> bool:
 def labels(estimator: Any, y: Any, matrix: Matrix) -> tuple[Array, Array]:
     """The classes in order, and each row's position among them."""
     y = _column(estimator, y, matrix)
-    classes = np.unique(y) if y.dtype.kind in "biufU" else None
+    classes = distinct(y) if y.dtype.kind in "biufU" else None
     if classes is None or (y.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes % 1 == 0).all())):
         check_classification_targets(y)
         classes = np.unique(y)

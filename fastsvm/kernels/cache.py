@@ -6,9 +6,9 @@ import numpy as np
 
 from fastsvm.jit import inner
 from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
-from fastsvm.kernels.vectors import ROUNDOFF, aligned, padded
-from fastsvm.matrices import Array, distinct
-from fastsvm.team import shared
+from fastsvm.kernels.vectors import ROUNDOFF, padded
+from fastsvm.matrices import Array, aligned, distinct
+from fastsvm.team import Step, shared
 from fastsvm.threads import Threads
 
 READ_COST = 0.3  # nanoseconds for a float32 value
@@ -34,6 +34,7 @@ class CachedGram(Gram):
     def __init__(self, gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> None:
         self.gram, self.members, self.budget = gram, members, min(megabytes * 2**20, _half_the_memory())
         self.cost, self.largest_value, self.rank = gram.cost, gram.largest_value, gram.rank
+        self.lazy_cost = gram.lazy_cost
         self.places = np.empty(members[-1] + 1, np.int64)
         self.places[members] = np.arange(members.size)
         self.sources, self.most_rows = sources or self.places.size, sources or members.size
@@ -49,10 +50,10 @@ class CachedGram(Gram):
         self.owner, self.last_use = np.full(capacity, self.sources), np.zeros(capacity, np.int64)
         self.clock = 0
 
-    def block(self, index: Array, dtype: type, threads: Threads, buffer: str = "block") -> Array:
+    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
         if dtype is not self.dtype:  # the cache follows the precision that the solver works in
             self.work_in(dtype, threads)
-        return super().block(index, dtype, threads, buffer)
+        return super().block(index, dtype, threads)
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         count = self.members.size
@@ -94,6 +95,15 @@ class CachedGram(Gram):
                 self.gram.row_writer(columns, dtype, threads)(rows[~is_read], block, slots[~is_read], threads)
 
         return write
+
+    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        return self.gram.row_steps(among, columns, rows, block)
+
+    def diagonal(self, rows: Array) -> Array:
+        return self.gram.diagonal(rows)
+
+    def sizes(self, rows: Array) -> Array:
+        return self.gram.sizes(rows)
 
     def largest_among(self, rows: Array) -> float:
         return self.gram.largest_among(rows)

@@ -62,7 +62,7 @@ def measure(
 
 @shared
 def pack(start: int, stop: int, _: int, rows: DenseRows, index: Array, panels: DensePanels) -> None:
-    """Fill the lanes from `start` to `stop`, both multiples of a vector."""
+    """Fill the panels that hold these lanes. `start` is a multiple of a vector."""
     values, centre, norms = rows
     out, out_norms, depth = panels
     width = lanes(out)

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastsvm.errors import DataError
 from fastsvm.kernels.function import Kernel
-from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
+from fastsvm.kernels.gram import Gram, RowWriter, copy_entries, copy_rows
 from fastsvm.kernels.vectors import ROUNDOFF
 from fastsvm.matrices import Array, Matrix, dense, is_sparse, read_only
-from fastsvm.team import shared
+from fastsvm.team import Step, shared, shared_sums
 from fastsvm.threads import Threads
 
 BLOCK = 1024  # rows and columns in one request
@@ -43,16 +43,18 @@ class GivenGram(Gram):
 
 
 class PrecomputedGram(GivenGram):
-    cost = 1.0
+    cost = lazy_cost = 1.0
 
-    def __init__(self, matrix: Matrix) -> None:
+    def __init__(self, matrix: Matrix, threads: Threads) -> None:
         count, width = matrix.shape
         if count != width:
             raise DataError(f"Precomputed matrix must be a square matrix. Input is a {count}x{width} matrix.")
         self.matrix = read_only(dense(matrix))
         self._inspect(count)
-        probe = np.asarray(np.random.default_rng(0).normal(size=count), self.matrix.dtype)  # sees every entry
-        if np.abs(self.matrix @ probe - probe @ self.matrix).max() > 1e-5 * self.largest_value * count**0.5:
+        probe, cost = np.random.default_rng(0).normal(size=count), 0.3 * count  # sees every entry
+        differences = np.zeros((threads.members(count, cost), count))
+        threads.run(_probe_symmetry, count, cost, self.matrix, probe, differences)
+        if np.abs(differences.sum(axis=0)).max() > 1e-5 * self.largest_value * count**0.5:
             raise DataError("The kernel matrix is not symmetric.")
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
@@ -63,6 +65,23 @@ class PrecomputedGram(GivenGram):
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         return lambda rows, *rest: copy_entries(self.matrix, rows, columns, *rest)
+
+    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        return [(copy_rows, (self.matrix, rows, columns, block, np.arange(len(block))))]
+
+    def diagonal(self, rows: Array) -> Array:
+        return self.matrix.diagonal()[rows].astype(np.float64)
+
+
+@shared_sums
+def _probe_symmetry(start: int, stop: int, member: int, matrix: Array, probe: Array, out: Array) -> None:
+    """Add these rows' part of probe @ matrix - matrix @ probe."""
+    for row in range(start, stop):
+        total, weight = 0.0, probe[row]
+        for column in range(probe.size):
+            total += matrix[row, column] * probe[column]
+            out[member, column] += weight * matrix[row, column]
+        out[member, row] -= total
 
 
 @shared

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastsvm.kernels.function import POWER, Kernel
 from fastsvm.kernels.space import Space
-from fastsvm.kernels.vectors import ROUNDOFF, aligned, padded
+from fastsvm.kernels.vectors import ROUNDOFF, padded
 from fastsvm.matrices import Array, Matrix
-from fastsvm.team import shared
+from fastsvm.team import Step, shared
 from fastsvm.threads import Threads
 
 RowWriter = Callable[[Array, Array, Array, Threads], None]  # (rows, block, slots, threads)
@@ -17,17 +17,13 @@ RowWriter = Callable[[Array, Array, Array, Threads], None]  # (rows, block, slot
 
 class Gram(ABC):
     cost: float  # nanoseconds for one value on one core, in the fastest precision
+    lazy_cost: float = np.inf  # the same in a lone float64 row; infinite where there are no `row_steps`
     largest_value: float  # no |K| is larger
     rank: float = np.inf  # nor is the matrix's rank
 
-    def block(self, index: Array, dtype: type, threads: Threads, buffer: str = "block") -> Array:
-        """K[index, index], with finite spare columns up to whole vectors. It lies in the thread's `buffer`."""
-        size = index.size * padded(index.size, dtype)
-        memory = getattr(threads.scratch, buffer, None)  # fresh memory would cost more than the values
-        if memory is None or memory.size < size or memory.dtype != dtype:
-            memory = aligned(size + size // 2, dtype)
-            setattr(threads.scratch, buffer, memory)
-        block = memory[:size].reshape(index.size, -1)
+    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
+        """K[index, index], with finite spare columns up to whole vectors. The thread's next block overwrites it."""
+        block = threads.buffer("block", (index.size, padded(index.size, dtype)), dtype)
         self.row_writer(index, dtype, threads)(index, block, np.arange(index.size), threads)
         return block
 
@@ -38,6 +34,17 @@ class Gram(ABC):
     @abstractmethod
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         """A function that stores K[rows, columns] in block[slots]."""
+
+    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        """`row_writer` as shared loops, to be run again whenever `columns`, some of those `among`, or `rows` change.
+
+        The last loop stores K[rows[i], columns] in block[i]. The others go before it, over the columns in use.
+        """
+        raise NotImplementedError
+
+    def diagonal(self, rows: Array) -> Array:
+        """About K(x, x), which goes with `row_steps`."""
+        raise NotImplementedError
 
     def sizes(self, rows: Array) -> Array:
         """K(x, y) is rounded like a number of size(x) size(y). Zero where it is rounded like itself."""
@@ -62,6 +69,7 @@ class TileGram(Gram):
     def __init__(self, matrix: Matrix, kernel: Kernel, threads: Threads, centred: bool = False) -> None:
         self.space = Space(matrix, kernel, threads, centred)
         self.cost, self.largest_value = self.space.layout.cost, self.space.largest_value
+        self.lazy_cost = max(4 * self.cost, 0.02 * self.space.layout.depth)  # packing a deep head counts too
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = self.space.sums(self.space.rows, targets, self.space.pack(sources, dtype, threads), weights, threads)
@@ -77,7 +85,18 @@ class TileGram(Gram):
         if self.space.kernel.radial:
             return super().sizes(rows)
         _, curve, scale, _, constant, degree = self.space.formula
-        return (scale * self.space.rows.norms[rows] + abs(constant)) ** (degree / 2 if curve == POWER else 0)
+        if curve != POWER or degree == 0:
+            return np.ones(rows.size)
+        sizes = roots = np.sqrt(scale * self.space.rows.norms.take(rows) + abs(constant))
+        for bit in f"{degree:b}"[1:]:  # NumPy's power takes ten times as long
+            sizes = sizes * sizes * roots if bit == "1" else sizes * sizes
+        return sizes
+
+    def diagonal(self, rows: Array) -> Array:
+        return np.square(self.sizes(rows)) if self.space.formula.curve == POWER else np.ones(rows.size)
+
+    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        return self.space.row_steps(among, columns, rows, block)
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         panels = self.space.pack(columns, dtype, threads)
@@ -95,11 +114,11 @@ class TileGram(Gram):
 
 def copy_entries(matrix: Array, rows: Array, columns: Array, block: Array, slots: Array, threads: Threads) -> None:
     """block[slots] = matrix[rows][:, columns], for values that are already stored."""
-    threads.run(_copy_entries, rows.size, columns.size, matrix, rows, columns, block, slots)
+    threads.run(copy_rows, rows.size, columns.size, matrix, rows, columns, block, slots)
 
 
 @shared
-def _copy_entries(
+def copy_rows(
     start: int, stop: int, _: int, matrix: Array, rows: Array, columns: Array, block: Array, slots: Array
 ) -> None:
     for place in range(start, stop):

@@ -8,9 +8,9 @@ from fastsvm.kernels import dense, sparse
 from fastsvm.kernels.dense import DensePanels, DenseRows
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.sparse import SparsePanels, SparseRows
-from fastsvm.kernels.vectors import aligned, padded
-from fastsvm.matrices import Array, Matrix, positions_in, read_only
+from fastsvm.matrices import Array, Matrix, aligned, positions_in, read_only
 from fastsvm.matrices import dense as densify
+from fastsvm.team import Step
 from fastsvm.threads import Threads
 
 Rows: TypeAlias = DenseRows | SparseRows
@@ -18,7 +18,6 @@ Panels: TypeAlias = DensePanels | SparsePanels
 
 # Nanoseconds on one core in float32: for a kernel value, and for each dense, head and tail term in it.
 VALUE_COST, DENSE_COST, HEAD_COST, TAIL_COST = 0.1, 0.0075, 0.014, 0.6
-FETCH_COST = 15  # nanoseconds to reach a row that is not in the cache
 HEAD_SHARE = 0.08  # a column filled in more of the rows than this is cheaper in the head
 SAMPLE = 128  # rows that the centre and the share of zeros are estimated from
 SMALL = 1000  # up to this many rows, converting to the sparse form takes longer than it saves
@@ -40,11 +39,13 @@ class DenseLayout:
         threads.run(dense.measure, norms.size, 0.4 * self.depth, values, self.centre, self.norm_power, largest, norms)
         return DenseRows(values, self.centre, norms)
 
-    def pack(self, rows: Rows, index: Array, dtype: type, threads: Threads) -> DensePanels:
-        size = padded(index.size, dtype)
-        panels = DensePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth)
-        threads.run(dense.pack, size, FETCH_COST + self.depth, rows, index, panels, unit=padded(1, dtype))
-        return panels
+    def empty_panels(self, rows: Rows, among: Array, size: int, dtype: type) -> DensePanels:
+        """With `size` lanes, for any of the rows `among`."""
+        return DensePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth)
+
+    def packing(self, rows: Rows, index: Array, panels: Panels) -> list[Step]:
+        """Loops over the lanes, which fill the panels with rows[index]. Only the first can be shared."""
+        return [(dense.pack, (rows, index, panels))]
 
 
 class SparseLayout:
@@ -61,6 +62,7 @@ class SparseLayout:
         if head.size + tail.size <= 512:  # the panels stay in cache, so spare the tail its overhead
             head, tail = np.concatenate([head, tail]), tail[:0]
         self.depth, self.width = 0 if merging else head.size, head.size + tail.size + 1
+        self.has_tail = merging or tail.size > 0
         self.numbers = np.full(shares.size, self.width - 1, np.uint32)  # the last serves all unknown columns
         self.numbers[np.concatenate([head, tail])] = np.arange(self.width - 1)
         self.terms = int(np.diff(starts).max(initial=0))
@@ -99,18 +101,16 @@ class SparseLayout:
         numbers = columns.astype(np.uint32) if self.merging else self.numbers.take(self._look_up(columns))
         return SparseRows(starts, numbers, values, norms)
 
-    def pack(self, rows: Rows, index: Array, dtype: type, threads: Threads) -> SparsePanels:
+    def empty_panels(self, rows: Rows, among: Array, size: int, dtype: type) -> SparsePanels:
         assert isinstance(rows, SparseRows)
-        size = padded(index.size, dtype)
-        has_tail = self.merging or self.width - 1 > self.depth
-        entries = 1 + int((rows.starts[index + 1] - rows.starts[index]).sum()) if has_tail else 0
-        starts = np.zeros((size if self.merging else self.width - self.depth) + 3, np.uint32)
+        entries = 1 + int(np.sort(rows.starts[among + 1] - rows.starts[among])[-size:].sum()) if self.has_tail else 0
+        starts = np.empty((size if self.merging else self.width - self.depth) + 3, np.uint32)
         tail: tuple[Array, Array, Array] = starts, np.empty(entries, np.uint32), np.empty(entries, dtype)
-        panels = SparsePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth, *tail)
-        threads.run(sparse.pack_head, size, 4 * FETCH_COST + self.depth, rows, index, panels, unit=padded(1, dtype))
-        if has_tail:
-            sparse.pack_tail(rows, index, panels, self.merging)
-        return panels
+        return SparsePanels(aligned(size * self.depth, dtype), np.empty(size, dtype), self.depth, *tail)
+
+    def packing(self, rows: Rows, index: Array, panels: Panels) -> list[Step]:
+        head, tail = (sparse.pack_head, (rows, index, panels)), (sparse.pack_tail, (rows, index, panels, self.merging))
+        return [head, tail] if self.has_tail else [head]
 
 
 Layout: TypeAlias = DenseLayout | SparseLayout

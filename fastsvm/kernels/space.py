@@ -10,13 +10,15 @@ from fastsvm.kernels.function import POWER, Kernel
 from fastsvm.kernels.layout import DenseLayout, Panels, Rows, choose_layout
 from fastsvm.kernels.sparse import SparsePanels
 from fastsvm.kernels.tile import SUM_ROUNDINGS, sweep
-from fastsvm.kernels.vectors import LINE, ROUNDOFF, VECTOR_BYTES
-from fastsvm.matrices import Array, Matrix
+from fastsvm.kernels.vectors import ROUNDOFF, VECTOR_BYTES, padded
+from fastsvm.matrices import LINE, Array, Matrix
+from fastsvm.team import Step
 from fastsvm.threads import Threads
 
 # A distance from norms and a product is off by about gamma * norm roundings. These limit gamma * norm.
 FLOAT32_TYPICAL, FLOAT32_LARGEST, FLOAT64_LARGEST = 200.0, 1e4, 1e5
 MOST_ROUNDINGS = 0.1 / ROUNDOFF[np.float32]  # with more, their products with each other count too
+FETCH_COST = 40  # nanoseconds to reach a row that is not in the cache
 
 _NO_INDEX, _NO_SUMS = np.empty(0, np.int64), np.empty((0, 2))
 _NO_BLOCK: dict[type, Array] = {dtype: np.empty((0, 0), dtype) for dtype in ROUNDOFF}
@@ -72,7 +74,21 @@ class Space:
         return bounds
 
     def pack(self, index: Array, dtype: type, threads: Threads) -> Panels:
-        return self.layout.pack(self.rows, index, dtype, threads)
+        panels = self.layout.empty_panels(self.rows, index, padded(index.size, dtype), dtype)
+        unit = padded(1, dtype)
+        for loop, arguments in self.layout.packing(self.rows, index, panels):
+            threads.run(loop, index.size, FETCH_COST + panels.depth, *arguments, unit=unit)
+            unit = index.size
+        return panels
+
+    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        """See Gram."""
+        panels = self.layout.empty_panels(self.rows, among, columns.size, np.float64)
+        panels.values.fill(0)  # the lanes that are not in use get values too
+        panels.norms.fill(0)
+        outputs = _NO_WEIGHTS[np.float64], _NO_SUMS, block, np.arange(len(block))
+        arguments = self.rows, rows, panels, self.formula, *_scratch(panels, 16, 1), *outputs
+        return [*self.layout.packing(self.rows, columns, panels), (sweep, arguments)]
 
     def sums(self, rows: Rows, index: Array, panels: Panels, weights: Array, threads: Threads) -> Array:
         """For each of rows[index], the sum over the lanes of weight K, and roundoff times that of |weight| K."""
@@ -99,19 +115,24 @@ class Space:
         block: Array,
         slots: Array,
     ) -> None:
-        dtype, size, depth, count = panels.values.dtype, panels.norms.size, panels.depth, index.size
-        cost = size * self.layout.cost * dtype.itemsize / 4 + depth * 0.3
+        depth, count = panels.depth, index.size
+        cost = panels.norms.size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3
         members, chunk = 1, 4
         if count > chunk:
             # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
-            members, most = threads.members(count * cost), 32 if depth <= 192 else 128
+            members, most = threads.members(count, cost), 32 if depth <= 192 else 128
             chunks = members * math.ceil(count / members / most)
             chunk = 4 * math.ceil(count / chunks / 4)
-        tail = size if type(panels) is SparsePanels and panels.tail_keys.size else 0
-        work = np.empty((members, chunk * (3 * VECTOR_BYTES // dtype.itemsize + 2 + depth + tail) + 3 * LINE), dtype)
-        places = np.empty((members, chunk * (depth + 2) + 2 * LINE), np.uint32)
-        arguments = rows, index, panels, self.formula, chunk, work, places, weights, sums, block, slots
+        arguments = rows, index, panels, self.formula, *_scratch(panels, chunk, members), weights, sums, block, slots
         threads.run(sweep, count, cost, *arguments, unit=chunk)
+
+
+def _scratch(panels: Panels, chunk: int, members: int) -> tuple[int, Array, Array]:
+    """The tile's `chunk`, and the buffers that go with it."""
+    dtype, depth = panels.values.dtype, panels.depth
+    tail = panels.norms.size if type(panels) is SparsePanels and panels.tail_keys.size else 0
+    work = np.empty((members, chunk * (3 * VECTOR_BYTES // dtype.itemsize + 2 + depth + tail) + 3 * LINE), dtype)
+    return chunk, work, np.empty((members, chunk * (depth + 2) + 2 * LINE), np.uint32)
 
 
 @jit_brief

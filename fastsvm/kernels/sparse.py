@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner, jit
+from fastsvm.jit import inner
 from fastsvm.kernels.dense import checked
 from fastsvm.kernels.function import DOT, OVERLAP, SQUARES
 from fastsvm.kernels.vectors import (
-    LINE,
     absolute,
     broadcast,
     fma,
@@ -21,11 +20,10 @@ from fastsvm.kernels.vectors import (
     load,
     maximum,
     minimum,
-    prefetch,
     splat,
     store,
 )
-from fastsvm.matrices import Array
+from fastsvm.matrices import LINE, Array
 from fastsvm.team import shared, shared_sums
 
 
@@ -62,35 +60,40 @@ def measure(
 
 @shared
 def pack_head(start: int, stop: int, _: int, rows: SparseRows, index: Array, panels: SparsePanels) -> None:
-    """Fill the lanes from `start` to `stop`, both multiples of a vector."""
+    """As dense.pack."""
     starts, columns, values, norms = rows
     head, out_norms, depth = panels.values, panels.norms, panels.depth
     width = lanes(head)
-    for at in range(start * depth, stop * depth, width):
+    end = -(-stop // width) * width
+    for at in range(start * depth, end * depth, width):
         store(head, at, splat(head, 0.0))
+    for lane in range(start, end):
+        out_norms[lane] = norms[index[lane]] if lane < stop else 0.0
     for lane in range(start, stop):
-        out_norms[lane] = norms[index[lane]] if lane < index.size else 0.0
-    for lane in range(start, min(stop, index.size)):
         for entry in range(np.uint64(starts[index[lane]]), np.uint64(starts[index[lane] + 1])):
             column = np.int64(columns[entry])
             if column < depth:
                 head[(lane - lane % width) * depth + column * width + lane % width] = values[entry]
 
 
-@jit
-def pack_tail(rows: SparseRows, index: Array, panels: SparsePanels, merging: bool) -> None:
-    """For panels whose `tail_starts` are zero."""
+@shared
+def pack_tail(
+    start: int, stop: int, _member: int, rows: SparseRows, index: Array, panels: SparsePanels, merging: bool
+) -> None:
+    """For all lanes in one range. Head and tail entries alternate at random, so no loop branches on which it has."""
     starts, columns, values, _ = rows
     _, _, depth, tail_starts, keys, tail = panels
     # A counting sort. Counts stand two places on, so that filling turns the cursors into the starts.
     two = np.uint64(2)
-    for lane in range(index.size):
+    for bucket in range(tail_starts.size):
+        tail_starts[bucket] = 0
+    for lane in range(start, stop):
         for entry in range(np.uint64(starts[index[lane]]), np.uint64(starts[index[lane] + 1])):
             tail_starts[_bucket(lane if merging else columns[entry], depth) + two] += columns[entry] >= depth
     running = np.uint32(0)
     for bucket in range(tail_starts.size):
         tail_starts[bucket] = running = np.uint32(running + tail_starts[bucket])
-    for lane in range(index.size):
+    for lane in range(start, stop):
         for entry in range(np.uint64(starts[index[lane]]), np.uint64(starts[index[lane] + 1])):
             cursor = _bucket(lane if merging else columns[entry], depth) + np.uint64(1)
             at = np.uint64(tail_starts[cursor] if columns[entry] >= depth else keys.size - 1)  # the last is spare
@@ -123,19 +126,13 @@ def stage(
         if metric >= SQUARES:
             _merge(rows, row, panels, metric, tail)
             continue
-        entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
-        # Head and tail entries alternate at random, so neither loop branches on which it has.
-        for entry in entries:
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             column = np.int64(columns[entry])
-            work[np.uint64(at + staged)], places[np.uint64(count + 1 + staged)] = values[entry], column * lanes(work)
-            staged += column < depth
-        if panels.tail_keys.size:
-            for entry in entries:
-                bucket = np.int64(panels.tail_starts[_bucket(columns[entry], depth)])
-                prefetch(panels.tail_keys, bucket)
-                prefetch(panels.tail_values, bucket)
-            for entry in entries:
-                _scatter(work.dtype.type(values[entry]), _bucket(columns[entry], depth), panels, metric, tail)
+            if column < depth:
+                work[at + staged], places[count + 1 + staged] = values[entry], column * lanes(work)
+                staged += 1
+            elif panels.tail_keys.size:
+                _scatter(work.dtype.type(values[entry]), _bucket(column, depth), panels, metric, tail)
         if staged % 2:  # `multiply` takes two at a time
             work[at + staged], places[count + 1 + staged] = 0.0, 0
             staged += 1

@@ -14,8 +14,6 @@ from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from fastsvm.matrices import Array
-
 
 def _host_registers() -> tuple[int, int]:
     """Bytes in a register, and registers in a vector: four vectors of sums and one operand must fit the file."""
@@ -28,7 +26,6 @@ def _host_registers() -> tuple[int, int]:
 
 REGISTER_BYTES, REGISTERS = _host_registers()
 VECTOR_BYTES = REGISTER_BYTES * REGISTERS
-LINE = 16  # the most elements in a cache line
 ROUNDOFF: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 INDEX = ir.IntType(32)
 
@@ -39,18 +36,9 @@ def padded(count: int, dtype: type) -> int:
     return -(-count // step) * step
 
 
-def aligned(count: int, dtype: type) -> Array:
-    """An uninitialised array that starts on a cache line, where it is long enough for that to repay the trouble."""
-    if count < 2048:
-        return np.empty(count, dtype)
-    raw: Array = np.empty(count + LINE, dtype)
-    skip = -raw.ctypes.data % 64 // raw.itemsize
-    return raw[skip : skip + count]
-
-
 @intrinsic
 def to_next_line(_: Any, array: Any) -> Any:
-    """The same for compiled code: how many elements to skip, fewer than LINE."""
+    """How many elements to skip to the start of a cache line; fewer than LINE."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, ir.IntType(64))

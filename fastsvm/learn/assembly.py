@@ -9,7 +9,7 @@ from fastsvm.errors import DataError
 from fastsvm.learn.formulations import Fitted, bounds
 from fastsvm.learn.job import Job
 from fastsvm.learn.preparation import Prepared
-from fastsvm.matrices import Array, Matrix
+from fastsvm.matrices import Array, Matrix, distinct
 from fastsvm.model.machines import Machines, class_pairs
 from fastsvm.model.model import Model
 from fastsvm.model.report import Report
@@ -48,11 +48,11 @@ def _machines(data: Prepared, settings: Settings, fitted: Fitted) -> Machines:
     count, groups = data.weights.size, 1 if data.classes is None else data.classes.size
     codes = data.target if groups > 1 else np.zeros(count, np.int64)
     owners, rows, values = fitted.support
-    support = np.bincount(rows, minlength=count).nonzero()[0]
+    support = distinct(rows)
     support = support[codes[support].argsort(kind="stable")]
     positions = np.empty(count, np.int64)
     positions[support] = np.arange(support.size)
-    first, second = (column[owners] for column in np.array(class_pairs(groups)).T)
+    first, second = class_pairs(groups).take(owners, axis=0).T
     coefficients = np.zeros((max(1, groups - 1), support.size))
     lines = np.where(codes[rows] == second, first, second - 1)
     coefficients[lines, positions[rows]] = values

@@ -1,48 +1,61 @@
-"""Which pairs of classes are fitted together. A large pair is alone; small ones share a Gram block and one call."""
+"""Which pairs of classes are fitted together. A large pair is alone; small ones of like size share one call."""
 
-from itertools import chain, combinations, product
 from typing import TypeAlias
 
 import numpy as np
 
 from fastsvm.learn.formulations import Fitted, Support
-from fastsvm.model.machines import pair_number
+from fastsvm.matrices import Array
+from fastsvm.model.machines import class_pairs, pair_number
+from fastsvm.runs import Runs
 
-Batch: TypeAlias = tuple[tuple[int, int], ...]  # each pair has its earlier class first
+Batch: TypeAlias = Array  # a row for each pair, with its earlier class first
 
-BAND_ROWS, BAND_CLASSES = 500, 50
+MOST_PAIRS, MOST_ROWS = 512, 20_000  # in a batch
 
 
-def make_batches(sizes: list[int], small: int) -> list[Batch]:
-    """For classes of these sizes. No pair of more than `small` rows has company.
+class Members:
+    """The rows of each class that take part. A task without classes has one."""
 
-    The small classes form bands, and the pairs between two bands are a batch. The block of its rows then has about
-    as many values as the pairs' own blocks together.
-    """
-    if len(sizes) <= 2:
-        return [((0, len(sizes) - 1),)]
-    bands: list[list[int]] = []
-    room = 0
-    for code, size in enumerate(sizes):
-        if 2 * size <= small:
-            if size > room or len(bands[-1]) == BAND_CLASSES:
-                bands.append([])
-                room = BAND_ROWS
-            bands[-1].append(code)
-            room -= size
-    batches = [tuple(combinations(band, 2)) for band in bands if len(band) > 1]
-    batches += [tuple(product(*two)) for two in combinations(bands, 2)]
-    if 2 * max(sizes) > small:
-        batches += [((i, j),) for i, j in combinations(range(len(sizes)), 2) if 2 * max(sizes[i], sizes[j]) > small]
-    return batches
+    def __init__(self, weights: Array, codes: Array, classes: int) -> None:
+        self._all, self._apart = weights.nonzero()[0], weights.size
+        own = codes[self._all].astype(np.uint16)  # which NumPy sorts by counting
+        self.sizes = np.bincount(own, minlength=classes)
+        if classes > 2:
+            self._by_class, self._ends = self._all[own.argsort(kind="stable")], self.sizes.cumsum()
+
+    def of(self, batch: Batch) -> tuple[Runs, Array]:
+        """Each pair's rows, rising."""
+        if self.sizes.size <= 2:
+            return Runs([self._all.size]), self._all
+        sizes, codes = self.sizes[batch], batch.ravel()
+        runs, sizes = Runs(sizes[:, 0] + sizes[:, 1]), sizes.ravel()
+        places = (self._ends[codes] - sizes.cumsum()).repeat(sizes) + np.arange(runs.edges[-1])
+        apart = runs.owners * self._apart
+        return runs, np.sort(self._by_class[places] + apart) - apart
+
+    def batches(self, small: int) -> list[Batch]:
+        """The largest pairs first. One of more than `small` rows is alone."""
+        pairs = class_pairs(self.sizes.size)
+        if len(pairs) == 1:
+            return [pairs]
+        rows = self.sizes[pairs[:, 0]] + self.sizes[pairs[:, 1]]
+        order = (-rows).argsort(kind="stable")
+        pairs, rows, batches, first = pairs[order], rows[order], [], 0
+        while first < len(pairs):
+            most = 1 if rows[first] > small else min(MOST_PAIRS, MOST_ROWS // rows[first])
+            count = np.count_nonzero(rows[first : first + most] + 32 > 0.7 * rows[first])  # each costs as the first
+            batches.append(pairs[first : first + count])
+            first += int(count)
+        return batches
 
 
 def join(batches: list[Batch], parts: list[Fitted], classes: int) -> Fitted:
     """As one batch, with the machines in a model's order. The support vectors stay in theirs."""
-    if len(parts) == 1:
+    if classes <= 2:
         return parts[0]
-    pairs = np.fromiter(chain.from_iterable(chain.from_iterable(batches)), np.int64).reshape(-1, 2)
-    numbers, (supports, *figures) = pair_number(pairs[:, 0], pairs[:, 1], classes), zip(*parts, strict=True)
+    pairs, (supports, *figures) = np.concatenate(batches), zip(*parts, strict=True)
+    numbers = pair_number(pairs[:, 0], pairs[:, 1], classes)
     owners, rows, coefficients = map(np.concatenate, zip(*supports, strict=True))
     owners += np.cumsum([0, *map(len, batches[:-1])]).repeat([support.rows.size for support in supports])
     order = numbers.argsort()

@@ -32,7 +32,7 @@ def calibrate(
     """Each machine's slope and offset. `own` are the whole machines' scores.
 
     refit(weights, folds, scored) fits the examples with each fold's row of weights, and returns the scores of those
-    in `scored`, each from its fold.
+    in `scored`, each from its fold. They come fold by fold.
     """
     runs, size, positive = copies.runs, examples.rows.size, examples.target[copies.examples] > 0
     own, positives = own[copies.examples], runs.totals(positive)
@@ -43,7 +43,8 @@ def calibrate(
         folds[draw.argsort()] = np.arange(positive.size) % FOLDS
         kept = copies.weights * is_split
         weights = np.array([np.bincount(copies.examples, kept * (folds != fold), size) for fold in range(FOLDS)])
-        scores[is_split] = refit(weights, folds[is_split], copies.examples[is_split])
+        held_out = np.concatenate([(is_split & (folds == fold)).nonzero()[0] for fold in range(FOLDS)])
+        scores[held_out] = refit(weights, folds[held_out], copies.examples[held_out])
     # Platt's targets lie just inside 0 and 1.
     high, low = (positives + 1) / (positives + 2), 1 / (runs.sizes - positives + 2)
     targets, sigmoids = np.where(positive, high[runs.owners], low[runs.owners]), np.empty((runs.count, 2))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastsvm.errors import DataError
-from fastsvm.kernels.cache import with_cache
+from fastsvm.kernels.cache import WORTH_CACHING
 from fastsvm.learn.folds import Fold, bands, make_folds
 from fastsvm.learn.held_out import Source
 from fastsvm.learn.job import Job
@@ -141,5 +141,4 @@ def _budget(data: Prepared, job: Job) -> tuple[float, int]:
         return job.memory, 1
     copies = int(np.clip(budget / (BYTES_PER_CELL * max(1, data.matrix.size)), 1, 1024))
     caches = int(np.clip(budget / (4 * data.weights.size**2), 1, CACHES))  # of whole Gram matrices in float32
-    is_cached = with_cache(trainer.gram, trainer.members[0], job.memory) is not trainer.gram
-    return job.memory / caches, min(copies, caches) if is_cached else copies
+    return job.memory / caches, min(copies, caches) if trainer.gram.cost > WORTH_CACHING else copies

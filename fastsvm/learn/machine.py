@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastsvm.errors import DataError
+from fastsvm.kernels.lazy import paired_sums
 from fastsvm.learn.batches import Batch
 from fastsvm.learn.calibration import FOLDS, Copies, calibrate
 from fastsvm.learn.formulations import Examples, Fitted, bounds, interpret, pose, tolerance
@@ -75,16 +76,16 @@ class MachineFit:
         return calibrate(examples, copies, own, refit, settings.seed)
 
     def _scores(self, fitted: Fitted, owners: Array, rows: Array) -> Array:
-        """Of each row by its owner."""
-        gram, small, scores = self.solver.gram, self.solver.small, fitted.intercepts[owners]
-        edges = fitted.support.owners.searchsorted(np.arange(fitted.intercepts.size + 1))
-        if small is not None:
-            return scores + small.sums(rows, owners, edges, fitted.support.rows, fitted.support.coefficients)
-        for machine in range(fitted.intercepts.size):
-            own, support = owners == machine, slice(edges[machine], edges[machine + 1])
-            weights = fitted.support.coefficients[support]
-            dtype = np.float32 if gram.float32_error() * np.abs(weights).sum() < 10 else np.float64
-            scores[own] += gram.sums(rows[own], fitted.support.rows[support], weights, dtype, self.solver.threads)[:, 0]
+        """Of each row by its owner. The owners rise."""
+        gram, threads, (sources, weights) = self.solver.gram, self.solver.threads, fitted.support[1:]
+        machines, scores = np.arange(fitted.intercepts.size + 1), fitted.intercepts[owners]
+        edges, source_edges = owners.searchsorted(machines), fitted.support.owners.searchsorted(machines)
+        if len(self.batch) > 1:
+            return scores + paired_sums(gram, rows, edges, sources, source_edges, weights, threads)
+        for machine in machines[:-1]:
+            own, support = slice(*edges[machine : machine + 2]), slice(*source_edges[machine : machine + 2])
+            dtype = np.float32 if gram.float32_error() * np.abs(weights[support]).sum() < 10 else np.float64
+            scores[own] += gram.sums(rows[own], sources[support], weights[support], dtype, threads)[:, 0]
         return scores
 
     def _without_tube(self, examples: Examples, fitted: Fitted) -> Fitted:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsvm.errors import DataError
+from fastsvm.learn.moments import column_moments
 from fastsvm.limits import MAX_CLASSES, MAX_FEATURE_INDEX
 from fastsvm.matrices import Array, Matrix
 from fastsvm.settings import Settings
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.encoding import Encoding
-from fastsvm.tables.scaling import Scaling, column_moments, default_method
+from fastsvm.tables.scaling import Scaling, default_method
 from fastsvm.tables.wording import quoted
 
 if TYPE_CHECKING:

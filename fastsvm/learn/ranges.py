@@ -9,10 +9,10 @@ import numpy as np
 
 from fastsvm.learn.cross_validation import whole
 from fastsvm.learn.held_out import Source
+from fastsvm.learn.moments import column_moments
 from fastsvm.learn.plan import Plan
 from fastsvm.learn.preparation import Prepared, prepare
 from fastsvm.settings import Settings
-from fastsvm.tables.scaling import column_moments
 
 # The first values, as powers of 2 times the centre. Dot-product kernels grow without bound, and are slow at large C.
 RADIAL_CS, RADIAL_GAMMAS = (-2, 0, 2, 4, 6), (-4, -2, 0, 2, 4)

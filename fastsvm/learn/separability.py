@@ -19,8 +19,8 @@ SHOWN = 12  # rows in the message
 
 def refusal(failure: NoMargin, batch: Batch, examples: Examples, gram: Gram, data: Prepared) -> NotSeparableError:
     assert data.classes is not None
-    pair, run = batch[failure.machine], examples.runs[failure.machine]
-    labels = data.classes[list(pair)].tolist()
+    pair, run = batch[failure.machine].tolist(), examples.runs[failure.machine]
+    labels = data.classes[pair].tolist()
     names = [quoted((data.encoding.spellings or data.classes)[code]) for code in pair]
     support = run.start + np.flatnonzero(failure.solution.beta[run])
     rows, signs, weights = examples.rows[support], examples.target[support], np.abs(failure.solution.beta[support])

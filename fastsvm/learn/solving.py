@@ -7,13 +7,11 @@ import numpy as np
 
 from fastsvm.kernels.gram import Gram
 from fastsvm.learn.job import Job
-from fastsvm.solver import rounds
+from fastsvm.solver import plain, rounds
 from fastsvm.solver.backend import Backend, RemoteGram
 from fastsvm.solver.local import LocalBackend
 from fastsvm.solver.problem import Problem
-from fastsvm.solver.small import SmallGram
 from fastsvm.solver.solution import MAX_ITER, TIME_LIMIT, UNFINISHED, Solution, Stopping
-from fastsvm.solver.tally import COUNTS
 from fastsvm.threads import Threads
 
 LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
@@ -22,7 +20,6 @@ LATE_STEPS = 100  # a machine that starts after the deadline still gets these, s
 @dataclass(frozen=True)
 class Solver:
     gram: Gram
-    small: SmallGram | None  # where every problem is small enough for it
     job: Job
     threads: Threads
 
@@ -35,7 +32,7 @@ class Solver:
                 checkpoint.resume(name, problem.part(run))
         is_late = self.job.is_late and not 0 <= stopping.max_iter < LATE_STEPS
         stopping = stopping._replace(max_iter=LATE_STEPS) if is_late else stopping
-        solution = self._solve_small(problem, stopping, saved_as)
+        solution = self._solve_plainly(problem, stopping, saved_as)
         for run in (solution.statuses == UNFINISHED).nonzero()[0].tolist():
             rest = replace(problem.part(run), start=solution.beta[runs[run]])
             left = stopping._replace(max_iter=stopping.max_iter - int(solution.steps[run]))
@@ -49,16 +46,14 @@ class Solver:
         stopping = stopping._replace(observer=lambda *_: self.job.is_late)
         return rounds.solve(self._backend(problem), problem.hulls, stopping, self.threads)
 
-    def _solve_small(self, problem: Problem, stopping: Stopping, names: list[str]) -> Solution:
+    def _solve_plainly(self, problem: Problem, stopping: Stopping, names: list[str]) -> Solution:
         runs, tracker, checkpoint = problem.runs, self.job.tracker, self.job.checkpoint
-        if self.small is None:
-            statuses, steps = np.full(runs.count, UNFINISHED), np.zeros(runs.count, np.int64)
-            return Solution(problem.start.copy(), statuses, steps, np.empty((runs.count, *COUNTS)))
         self.threads.check()
-        solution = self.small.solve(problem, stopping)
-        if tracker:
-            finished = int(np.count_nonzero(solution.statuses != UNFINISHED))
-            tracker.finish(finished, solution.violations()[0], np.count_nonzero(solution.beta[runs[0]]))
+        solution = plain.solve(self.gram, problem, stopping, self.threads)
+        finished = (solution.statuses != UNFINISHED).nonzero()[0]
+        if tracker and finished.size:
+            last = finished[-1]
+            tracker.finish(finished.size, solution.violations()[last], np.count_nonzero(solution.beta[runs[last]]))
         if checkpoint:
             for name, variables in zip(names, runs, strict=False):
                 checkpoint.store(name, solution.beta[variables])

@@ -7,11 +7,11 @@ import numpy as np
 
 from fastsvm.kernels.cache import WORTH_CACHING, with_cache
 from fastsvm.kernels.function import Kernel
-from fastsvm.kernels.given import CallableGram, GivenGram, PrecomputedGram
+from fastsvm.kernels.given import BLOCK, CallableGram, GivenGram, PrecomputedGram, call_kernel
 from fastsvm.kernels.gram import Gram, TileGram
 from fastsvm.kernels.linear import LinearGram
 from fastsvm.learn.assembly import assemble
-from fastsvm.learn.batches import Batch, join, make_batches
+from fastsvm.learn.batches import Batch, Members, join
 from fastsvm.learn.calibration import FOLDS, Copies
 from fastsvm.learn.duplicates import Duplicates
 from fastsvm.learn.formulations import Examples, Fitted, Support, bounds
@@ -24,12 +24,12 @@ from fastsvm.learn.warm_start import WarmStart
 from fastsvm.matrices import Array, Matrix
 from fastsvm.model.fingerprint import fingerprint, row_keys
 from fastsvm.model.model import Model
-from fastsvm.runs import Runs
 from fastsvm.settings import Settings
-from fastsvm.solver.small import SMALL, SmallGram
+from fastsvm.solver.block import SMALL_BLOCK
 from fastsvm.threads import Threads
 
 SMALL_PAIR = 12_000  # rows; such pairs run side by side, and larger ones one after another on all threads
+BATCHED_PAIR = 4000  # rows
 CACHES = 8  # that small pairs split the memory into. It is not the thread count, on which no result may depend.
 
 
@@ -39,8 +39,6 @@ def fit(data: TrainingData, settings: Settings, job: Job, warm: Model | None = N
 
 class Trainer:
     """The work that every fit on the same rows and kernel can share."""
-
-    small = SMALL  # the most variables that are solved without rounds
 
     def __init__(self, data: Prepared, job: Job) -> None:
         self.data, self.job, self.kernel = data, job, Kernel.of(data.settings)
@@ -52,15 +50,20 @@ class Trainer:
             if not data.settings.hard_margin:
                 self.duplicates = Duplicates.find(data.matrix, keys, data.target, data.weights)
         self.weights = data.weights if self.duplicates is None else self.duplicates.weights
-        self.members = self._by_class(self.weights)
-        self.batches = make_batches([rows.size for rows in self.members], self.small)
+        self.members = self._members(self.weights)
+        self.batches = self.members.batches(self._most_in_company())
         self.machines = sum(map(len, self.batches))
 
-    def _by_class(self, weights: Array) -> list[Array]:
-        """The rows that take part."""
-        rows, classes = weights.nonzero()[0], self.data.classes
-        codes = self.data.target[rows]
-        return [rows] if classes is None else [rows[codes == code] for code in range(classes.size)]
+    def _most_in_company(self) -> int:
+        """The rows of a pair that may share a batch, and so do without a cache."""
+        if self.gram.lazy_cost == np.inf:
+            return 0
+        return SMALL_BLOCK if self.gram.cost > WORTH_CACHING else BATCHED_PAIR
+
+    def _members(self, weights: Array) -> Members:
+        if self.data.classes is None:
+            return Members(weights, np.zeros(weights.size, np.uint8), 1)
+        return Members(weights, self.data.target, self.data.classes.size)
 
     def _row_keys(self) -> Array:
         return row_keys(self.data.matrix)
@@ -70,9 +73,14 @@ class Trainer:
         if self.kernel.name == "linear":  # where the betas sum to 0, moving the origin changes only the intercept
             return LinearGram(matrix, threads, centred=self.data.settings.task != "outliers")
         if self.kernel.name == "precomputed":
-            return PrecomputedGram(matrix)
+            return PrecomputedGram(matrix, threads)
         if self.kernel.name == "callable":
-            return CallableGram(matrix, self.kernel)
+            is_small = matrix.shape[0] <= BLOCK
+            return (
+                PrecomputedGram(call_kernel(self.kernel, matrix, matrix), threads)
+                if is_small
+                else CallableGram(matrix, self.kernel)
+            )
         return TileGram(matrix, self.kernel, threads)
 
     def fit(self, warm: Model | None = None, settings: Settings | None = None) -> Model:
@@ -84,12 +92,14 @@ class Trainer:
         if job.tracker:
             job.tracker.plan(self.machines * (1 + FOLDS * settings.probability))
         start = None if warm is None else WarmStart(warm, data, self.duplicates)
-        fitted = self._with_copies(join(self.batches, self._fit_batches(settings, start), len(self.members)), settings)
+        fitted = self._with_copies(
+            join(self.batches, self._fit_batches(settings, start), self.members.sizes.size), settings
+        )
         origin = self.gram.centre if isinstance(self.gram, LinearGram) else None
         return assemble(data, settings, fitted, origin, self.fingerprint, job)
 
     def _fit_batches(self, settings: Settings, start: WarmStart | None) -> list[Fitted]:
-        job, sizes = self.job, sorted(rows.size for rows in self.members)
+        job, sizes = self.job, np.sort(self.members.sizes)
         side_by_side = len(self.batches) > 1 and sizes[-1] + sizes[-2] <= SMALL_PAIR
         memory = job.memory / CACHES if side_by_side else job.memory
 
@@ -103,14 +113,12 @@ class Trainer:
     def fit_batch(
         self, batch: Batch, settings: Settings, start: WarmStart | None, memory: float, threads: Threads
     ) -> Fitted:
-        runs, rows = self._rows(batch, self.members)
-        examples = Examples(runs, rows, self._target(batch, runs, rows), self.weights[rows])
+        examples = self._examples(batch)
         if settings.epsilon:
             settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
-        is_small = len(batch) > 1 or rows.size * (2 if settings.task == "regress" else 1) <= self.small
-        gram = self.gram if is_small else self.cached_gram(rows, memory)
+        gram = self.gram if len(batch) > 1 else self.cached_gram(examples.rows, memory)
         guess = start.guess(batch, examples, settings, gram, threads) if start else None
-        solver = Solver(gram, SmallGram(gram, rows, threads) if is_small else None, self.job, threads)
+        solver = Solver(gram, self.job, threads)
         fitting = MachineFit(batch, settings, solver, self.machines > 1)
         try:
             fitted = fitting.solve(examples, guess)
@@ -124,28 +132,22 @@ class Trainer:
         """For a machine over these rows."""
         return with_cache(self.gram, rows, memory)
 
-    def _rows(self, batch: Batch, members: list[Array]) -> tuple[Runs, Array]:
-        if len(members) == 1:
-            return Runs([members[0].size]), members[0]
-        runs = Runs([members[i].size + members[j].size for i, j in batch])
-        rows = np.concatenate([members[code] for pair in batch for code in pair])
-        apart = runs.owners * self.weights.size if len(batch) > 1 else 0
-        return runs, np.sort(rows + apart) - apart
-
-    def _target(self, batch: Batch, runs: Runs, rows: Array) -> Array:
-        if self.data.classes is None:
-            return self.data.target[rows]
-        return np.where(self.data.target[rows] == np.repeat([later for _, later in batch], runs.sizes), 1.0, -1.0)
+    def _examples(self, batch: Batch) -> Examples:
+        runs, rows = self.members.of(batch)
+        target = self.data.target[rows]
+        if self.data.classes is not None:
+            target = (target == batch[:, 1].repeat(runs.sizes)) * 2.0 - 1.0
+        return Examples(runs, rows, target, self.weights[rows])
 
     def _copies(self, batch: Batch, examples: Examples) -> Copies:
         if self.duplicates is None:
             return Copies(examples.runs, np.arange(examples.rows.size), examples.weights)
-        runs, rows = self._rows(batch, self._all_members)
+        runs, rows = self._all_members.of(batch)
         return Copies(runs, examples.find(runs.owners, self.duplicates.first[rows]), self.data.weights[rows])
 
     @cached_property
-    def _all_members(self) -> list[Array]:
-        return self._by_class(self.data.weights)
+    def _all_members(self) -> Members:
+        return self._members(self.data.weights)
 
     def _with_copies(self, fitted: Fitted, settings: Settings) -> Fitted:
         if self.duplicates is None:

@@ -64,7 +64,7 @@ def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
     training = subsample(training, study.strata, task.share, settings.seed)
     data, rest = split(study.source, training, held_out, settings.kernel == "precomputed")
     try:
-        trainer = PathTrainer(prepare(data, settings), Job(threads, study.memory), task.Cs)
+        trainer = PathTrainer(prepare(data, settings), Job(threads, study.memory))
     except DataError as error:
         yield from [Outcome("failed", error=str(error))] * len(task.Cs)
         return

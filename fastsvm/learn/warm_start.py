@@ -29,11 +29,11 @@ class WarmStart:
         """Each example's coefficient as a signed share of its bound."""
         if self.model.settings.task != settings.task:
             return None
-        parts = zip(batch, map(examples.take, examples.runs), strict=True)
+        parts = zip(batch.tolist(), map(examples.take, examples.runs), strict=True)
         return np.concatenate([self._guess_one(pair, own, settings, gram, threads) for pair, own in parts])
 
     def _guess_one(
-        self, pair: tuple[int, int], examples: Examples, settings: Settings, gram: Gram, threads: Threads
+        self, pair: list[int], examples: Examples, settings: Settings, gram: Gram, threads: Threads
     ) -> Array:
         old = self.old_codes[pair[0]], self.old_codes[pair[1]]
         if old not in self.divisors:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from fastsvm.model.terms import Terms
 from fastsvm.threads import Threads
 
 
-def class_pairs(count: int) -> list[tuple[int, int]]:
-    """The machines in their order. A task without classes has the one pair (0, 0)."""
-    return list(combinations(range(count), 2)) or [(0, 0)]
+def class_pairs(count: int) -> Array:
+    """The machines in their order, a row for each. A task without classes has the one pair (0, 0)."""
+    codes = np.arange(count)
+    return np.array((codes[:, None] < codes).nonzero()).T if count > 2 else np.array([[0, count - 1]])
 
 
 def pair_number(i: Any, j: Any, count: int) -> Any:
@@ -41,7 +41,7 @@ class Machines:
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
-        return class_pairs(self.counts.size)
+        return [(i, j) for i, j in class_pairs(self.counts.size).tolist()]
 
     @property
     def starts(self) -> Array:

@@ -9,9 +9,10 @@ from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import call_kernel, spans
 from fastsvm.kernels.layout import Panels, SparseLayout
 from fastsvm.kernels.space import Space
-from fastsvm.kernels.vectors import aligned, padded
-from fastsvm.matrices import Array, Matrix, compact, csr, dense
+from fastsvm.kernels.vectors import padded
+from fastsvm.matrices import Array, Matrix, aligned, compact, csr, dense, read_only
 from fastsvm.model.machines import Machines
+from fastsvm.team import shared_sums
 from fastsvm.threads import Threads
 
 SCREENING_FROM = 50e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
@@ -53,7 +54,9 @@ class LinearScorer(Scorer):
     def __init__(self, machines: Machines, kernel: Kernel, balanced: bool) -> None:
         super().__init__(machines, kernel)
         self.w, self.keeps_sparse = machines.hyperplanes(balanced), True
-        if not isinstance(self.w, np.ndarray):
+        if isinstance(self.w, np.ndarray):
+            self.by_feature = np.ascontiguousarray(self.w.T)
+        else:
             self.used = np.unique(self.w.indices)
             self.by_feature = compact(self.w, self.used).T.tocsr()
 
@@ -61,10 +64,27 @@ class LinearScorer(Scorer):
         if not isinstance(self.w, np.ndarray):
             products = dense(compact(csr(matrix), self.used) @ self.by_feature)
         elif isinstance(matrix, np.ndarray):  # not BLAS, whose rounding depends on the batch
-            products = np.einsum("ij,kj->ik", np.ascontiguousarray(matrix, np.float64), self.w)
+            products, rows = np.empty((len(matrix), len(self.w))), read_only(matrix.astype(np.float64, copy=False))
+            threads.run(_multiply, len(rows), 2 + 0.15 * self.w.size, rows, self.w, self.by_feature, products)
         else:
-            products = matrix @ self.w.T
+            products = matrix @ self.by_feature
         return np.add(products, self.machines.intercepts, order="C")
+
+
+@shared_sums
+def _multiply(start: int, stop: int, _: int, rows: Array, w: Array, by_feature: Array, out: Array) -> None:
+    """rows @ w.T, with the longer of w's two axes in the vector loop."""
+    machines, features = w.shape
+    for row in range(start, stop):
+        for machine in range(machines):
+            total = 0.0
+            for feature in range(features if features >= machines else 0):
+                total += rows[row, feature] * w[machine, feature]
+            out[row, machine] = total
+        for feature in range(features if features < machines else 0):
+            value = rows[row, feature]
+            for machine in range(machines):
+                out[row, machine] += value * by_feature[feature, machine]
 
 
 class TileScorer(Scorer):

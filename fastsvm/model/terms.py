@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsvm.jit import inner
-from fastsvm.kernels.vectors import LINE, lanes, load, padded, splat, store, to_next_line
-from fastsvm.matrices import Array
+from fastsvm.kernels.vectors import lanes, load, padded, splat, store, to_next_line
+from fastsvm.matrices import LINE, Array
 from fastsvm.team import shared
 from fastsvm.threads import Threads
 
@@ -26,7 +26,7 @@ class Terms(NamedTuple):
         """scores[row, machine] += the machine's coefficients @ values[row]. Rows do not affect each other's bits."""
         cost = 0.15 * self.positions.size + 0.3 * values.shape[1]
         room = (values.shape[1] + 1) * LANES + LINE if len(scores) > FEW_ROWS else 0
-        work = np.empty((threads.members(len(scores) * cost), room))
+        work = np.empty((threads.members(len(scores), cost), room))
         threads.run(_add_sums, len(scores), cost, *self, values, scores, work, unit=LANES)
 
 

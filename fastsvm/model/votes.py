@@ -43,7 +43,7 @@ def probabilities(scores: Array, calibration: Array, classes: int, threads: Thre
     With r[i, j] the chance of i against j, p minimises the sum of (r[j, i] p[i] - r[i, j] p[j])^2, and sums to 1.
     """
     result, cost = np.empty((len(scores), classes)), classes**2 * (8 + 0.03 * classes)
-    systems = np.empty((threads.members(len(scores) * cost), classes + 8, classes))  # spare rows keep threads apart
+    systems = np.empty((threads.members(len(scores), cost), classes + 8, classes))  # spare rows keep threads apart
     threads.run(_couple, len(scores), cost, scores, calibration, systems, result)
     return result
 

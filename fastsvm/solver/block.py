@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.kernels.vectors import aligned
-from fastsvm.matrices import Array
+from fastsvm.matrices import Array, aligned
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.problem import BETA, LOWER, UPPER
 from fastsvm.solver.smo import WORK_ROWS, smo
@@ -36,7 +35,7 @@ def solve_block(
     step_cost, steps, patience = 100 + 0.06 * width * gram.itemsize, 0, LEAST_PATIENCE
     while steps < patience:
         allowed = min(limit - steps, patience - steps, int(CALL / step_cost))
-        taken = smo(gram, table, backend.groups, *levels, target, allowed, work)
+        taken = smo(gram, table, backend.groups, *levels, target, allowed, work, None, None)
         steps += taken
         if taken < allowed or steps == limit:
             return Outcome(steps, False)

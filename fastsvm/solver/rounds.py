@@ -53,7 +53,7 @@ class _Run:
 
     def run(self) -> Solution:
         backend = self.backend
-        term_error = backend.float32_noise if backend.size > FLOAT32_FROM else math.inf
+        term_error = backend.float32_noise if backend.size > min(FLOAT32_FROM, self.working_set.whole) else math.inf
         narrow = term_error < FLOAT32_NOISE
         backend.start(np.float32 if narrow else np.float64)
         # Float32 errors are off by about a hundred terms' noise; solving further before a proof is wasted.

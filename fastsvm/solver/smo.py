@@ -5,9 +5,12 @@ objective drops most (Fan, Chen and Lin, 2005). It moves t = (E_i - E_j) / (K_ii
 much as the bounds allow. Bounds are additive masks, zero or infinite, so that both scans are branch-free vector loops.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastsvm.jit import inner, jit
+from fastsvm.kernels.lazy import LazyRows, fetch
 from fastsvm.kernels.vectors import (
     fma,
     lane_numbers,
@@ -31,11 +34,21 @@ LEAST_CURVATURE = 1e-24  # where the kernel has none, the step goes to a bound
 
 @jit
 def smo(
-    gram: Array, table: Array, groups: int, level_0: float, level_1: float, target: float, limit: int, work: Array
+    gram: Array,
+    table: Array,
+    groups: int,
+    level_0: float,
+    level_1: float,
+    target: float,
+    limit: int,
+    work: Array,
+    lazy: LazyRows | None,
+    diagonal: Any,
 ) -> int:
     """Step until the violation is within `target`, or `limit` times. Updates the table's betas and errors.
 
     Errors are held in the block's precision, less their group's level so that float32 keeps their differences.
+    With `lazy`, the block holds only the rows so far, and the steps also end when there is no room for another.
     """
     size = table.shape[1]
     width = -(-size // lanes(work)) * lanes(work)
@@ -45,20 +58,25 @@ def smo(
             work[mask * width + at] = np.inf
         if at < size:
             work[at] = table[ERROR, at] - (level_1 if table[GROUP, at] else level_0)
-            work[DIAGONAL * width + at] = gram[at, at]
+            work[DIAGONAL * width + at] = gram[at, at] if lazy is None else diagonal[at]
             _set_masks(table, at, work, width)
-    steps, i, j, amount = 0, 0, 0, 0.0
+    steps, row_i, row_j, amount = 0, 0, 0, 0.0
     while True:
         violation, falling = -np.inf, 0
         for group in range(groups):
-            spread, top = _update_and_scan(gram, work, width, i, j, 0.0 if group else amount, group)
+            spread, top = _update_and_scan(gram, work, width, row_i, row_j, 0.0 if group else amount, group)
             if spread > violation:
                 violation, falling = spread, top
         if not violation > target or steps >= limit:
             break
-        i = falling
-        j = _best_partner(gram, work, width, i, int(table[GROUP, i]))
-        curvature = np.float64(gram[i, i]) + gram[j, j] - 2.0 * gram[i, j]
+        i, row_i = falling, _row(lazy, falling)
+        if row_i < 0:
+            break
+        j = _best_partner(gram[row_i], work, width, i, int(table[GROUP, i]))
+        row_j = _row(lazy, j)
+        if row_j < 0:
+            break
+        curvature = np.float64(gram[row_i, i]) + gram[row_j, j] - 2.0 * gram[row_i, j]
         amount = _move(table, i, j, (np.float64(work[i]) - work[j]) / max(curvature, LEAST_CURVATURE))
         if amount == 0.0:
             break
@@ -68,6 +86,13 @@ def smo(
     for at in range(size):
         table[ERROR, at] = work[at] + (level_1 if table[GROUP, at] else level_0)
     return steps
+
+
+@inner
+def _row(lazy: LazyRows | None, at: int) -> int:
+    if lazy is None:
+        return at
+    return fetch(lazy, at)
 
 
 @inner
@@ -81,7 +106,7 @@ def _set_masks(table: Array, at: int, work: Array, width: int) -> None:
 def _update_and_scan(
     gram: Array, work: Array, width: int, i: int, j: int, amount: float, group: int
 ) -> tuple[float, int]:
-    """Update the errors for `amount` moved from i to j. Returns the group's violation and its highest faller."""
+    """Update the errors for `amount` moved between these rows. Returns the group's violation and its highest faller."""
     stride, step = gram.shape[1], splat(work, amount)
     high, low, here = splat(work, -np.inf), splat(work, np.inf), lane_numbers(work)
     best = here
@@ -98,13 +123,13 @@ def _update_and_scan(
 
 
 @inner
-def _best_partner(gram: Array, work: Array, width: int, i: int, group: int) -> int:
+def _best_partner(row: Array, work: Array, width: int, i: int, group: int) -> int:
     error, own = splat(work, work[i]), splat(work, work[DIAGONAL * width + i])
     high, here = splat(work, -1.0), lane_numbers(work)
     best = here
     for at in range(0, width, lanes(work)):
         slope = maximum(error - load(work, at) - load(work, (RISE_MASK + 2 * group) * width + at), 0.0)
-        curvature = fma(load(gram, i * gram.shape[1] + at), -2.0, own + load(work, DIAGONAL * width + at))
+        curvature = fma(load(row, at), -2.0, own + load(work, DIAGONAL * width + at))
         gain = slope * (slope / maximum(curvature, LEAST_CURVATURE))
         best = where_above(gain, high, here, best)
         high = maximum(gain, high)

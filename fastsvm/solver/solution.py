@@ -43,7 +43,7 @@ class Solution(NamedTuple):
 
     def violations(self) -> Array:
         """At margin 1."""
-        has_margin = self.statuses != NO_MARGIN
+        has_margin = self.statuses < NO_MARGIN
         return np.divide(
             self.figure(VIOLATION), self.figure(MARGIN), np.full(has_margin.size, np.inf), where=has_margin
         )

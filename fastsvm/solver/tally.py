@@ -25,27 +25,32 @@ NOISE = 2.0  # float64 noise is taken as this many magnitudes
 def count(table: Array, level_0: float, level_1: float, out: Array) -> None:
     """GAP and WAITING are measured against these levels."""
     for group in range(2):
-        for column in range(LEVEL):
-            out[group, column] = -np.inf if column < FREE else 0.0
-    for at in range(table.shape[1]):
-        error, beta, noise = table[ERROR, at], table[BETA, at], NOISE * table[MAGNITUDE, at]
-        down, up, group = beta - table[LOWER, at], table[UPPER, at] - beta, int(table[GROUP, at])
-        if (down > 0) & (error + noise > out[group, HIGH]):
-            out[group, HIGH] = max(out[group, HIGH], error)
-            out[group, NOISY_HIGH] = max(out[group, NOISY_HIGH], error + noise)
-        if (up > 0) & (noise - error > out[group, MINUS_LOW]):
-            out[group, MINUS_LOW] = max(out[group, MINUS_LOW], -error)
-            out[group, NOISY_MINUS_LOW] = max(out[group, NOISY_MINUS_LOW], noise - error)
-        if (down > 0) & (up > 0):
-            out[group, FREE] += 1
-            out[group, FREE_ERRORS] += error
-        out[group, OBJECTIVE] += beta * (error + table[LINEAR, at]) / 2
-        out[group, QUADRATIC] += beta * (error - table[LINEAR, at])
-        out[group, QUADRATIC_NOISE] += abs(beta) * noise
-        excess = error - (level_1 if group else level_0)
-        gap = max(excess * down, -excess * up)
-        out[group, GAP] += gap
-        out[group, WAITING] += (gap > 0) & (beta == 0)
+        high = minus_low = noisy_high = noisy_minus_low = -np.inf
+        free = free_errors = objective = quadratic = quadratic_noise = gap = waiting = 0.0
+        for at in range(table.shape[1]):
+            if table[GROUP, at] != group:
+                continue
+            error, beta, noise = table[ERROR, at], table[BETA, at], NOISE * table[MAGNITUDE, at]
+            down, up = beta - table[LOWER, at], table[UPPER, at] - beta
+            falling, rising = error if down > 0 else -np.inf, -error if up > 0 else -np.inf
+            high, noisy_high = max(high, falling), max(noisy_high, falling + noise)
+            minus_low, noisy_minus_low = max(minus_low, rising), max(noisy_minus_low, rising + noise)
+            excess = error - (level_1 if group else level_0)
+            own_gap = max(excess * down, -excess * up)
+            gap += own_gap
+            if beta == 0:
+                waiting += own_gap > 0
+                continue
+            is_free = (down > 0) & (up > 0)
+            free, free_errors = free + is_free, free_errors + is_free * error
+            objective += beta * (error + table[LINEAR, at]) / 2
+            quadratic += beta * (error - table[LINEAR, at])
+            quadratic_noise += abs(beta) * noise
+        maxima = high, minus_low, noisy_high, noisy_minus_low
+        for column, value in enumerate(
+            (*maxima, free, free_errors, objective, quadratic, quadratic_noise, gap, waiting)
+        ):
+            out[group, column] = value
     _conclude(out)
 
 

@@ -22,7 +22,9 @@ class WorkingSet:
         self.backend = backend
         self.size = FIRST_BLOCK if backend.size < 20 * SMALL_BLOCK else SMALL_BLOCK
         # Up to this many active variables are taken all at once.
-        self.whole = SIDE_BY_SIDE_BLOCK if one_of_many and backend.value_cost <= WORTH_CACHING else SMALL_BLOCK
+        self.whole = SIDE_BY_SIDE_BLOCK if one_of_many else SMALL_BLOCK
+        if backend.value_cost > WORTH_CACHING:
+            self.whole = FIRST_BLOCK
         self.kept: Array = np.empty(0, np.int64)
         self.cap, self.ranking = CAP, Ranking()
 

@@ -49,7 +49,7 @@ class Scaling:
         weights = np.ones(matrix.shape[0]) if weights is None else np.asarray(weights, np.float64)
         if not weights.any():
             raise DataError("No row has a weight above 0. Check the --weight column.")
-        columns = _columns(matrix, weights)
+        columns = columns_of(matrix, weights)
         low, high = columns.extremes()
         half = high / 2 - low / 2  # halved first, or it could overflow
         # A column that varies by rounding alone, as 0.3 and 0.1 + 0.2 do, is constant: it is moved but not stretched.
@@ -97,15 +97,7 @@ def default_method(matrix: Matrix) -> str:
     return "standard" if is_table else "none"
 
 
-def column_moments(matrix: Matrix, weights: Array) -> tuple[Array, Array]:
-    """The weighted mean and variance of each column; of a sparse matrix, only of the columns that have an entry."""
-    columns = _columns(matrix, weights)
-    origin = columns.first_row()  # a constant column then has a variance of exactly 0
-    mean = columns.mean(lambda x, at: x - origin[at])
-    return origin + mean, columns.mean(lambda x, at: np.square(x - origin[at] - mean[at]))
-
-
-def _columns(matrix: Matrix, weights: Array) -> "DenseColumns | _SparseColumns":
+def columns_of(matrix: Matrix, weights: Array) -> "DenseColumns | _SparseColumns":
     if isinstance(matrix, HeldElsewhere):
         return matrix.columns(weights / weights.max())
     return (DenseColumns if isinstance(matrix, np.ndarray) else _SparseColumns)(matrix, weights / weights.max())

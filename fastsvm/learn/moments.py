@@ -1,0 +1,31 @@
+"""Means and variances, from which gamma and epsilon are settled."""
+
+import numpy as np
+
+from fastsvm.jit import jit
+from fastsvm.matrices import Array, Matrix, read_only
+from fastsvm.tables.scaling import DenseColumns, columns_of
+
+
+def column_moments(matrix: Matrix, weights: Array) -> tuple[Array, Array]:
+    """The weighted mean and variance of each column; of a sparse matrix, only of the columns that have an entry."""
+    columns = columns_of(matrix, weights)
+    # Measured from the heaviest row, a constant column has a variance of exactly 0, and no other cancels much.
+    origin = columns.first_row()
+    if isinstance(columns, DenseColumns):
+        sums = np.zeros((2, origin.size))
+        _add_powers(read_only(columns.matrix), columns.weights, origin, sums)
+        mean, square = sums / columns.weights.sum()
+    else:
+        mean, square = columns.mean(lambda x, at: x - origin[at]), columns.mean(lambda x, at: np.square(x - origin[at]))
+    return origin + mean, np.maximum(square - mean * mean, 0.0)
+
+
+@jit
+def _add_powers(matrix: Array, weights: Array, origin: Array, sums: Array) -> None:
+    """NumPy's temporaries would take as long as an easy fit."""
+    for row in range(matrix.shape[0]):
+        for column in range(matrix.shape[1] if weights[row] > 0 else 0):
+            value = matrix[row, column] - origin[column]
+            sums[0, column] += weights[row] * value
+            sums[1, column] += weights[row] * value * value

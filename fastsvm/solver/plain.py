@@ -1,0 +1,170 @@
+"""Plain SMO, without rounds: float64 throughout, on Gram rows that are computed when a step needs them.
+
+For few variables or few support vectors, rounds cost more than the arithmetic. So a small problem first gets about a
+millisecond of this, and a batch of them is one compiled call. The proof recomputes the errors from the same rows. A
+problem that is not settled by then is left unfinished, for the round loop to go on with.
+"""
+
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsvm.jit import as_part, inner
+from fastsvm.kernels.gram import Gram
+from fastsvm.kernels.lazy import FILLED, LazyRows, begin, compute, lazy_rows, of_member, reserve
+from fastsvm.kernels.vectors import padded, roundoff
+from fastsvm.matrices import Array
+from fastsvm.solver.problem import BETA, ERROR, LINEAR, MAGNITUDE, Problem
+from fastsvm.solver.smo import WORK_ROWS, smo
+from fastsvm.solver.solution import (
+    AIM,
+    CONVERGED,
+    MAX_ITER,
+    NO_HULLS,
+    STAGE_GOAL,
+    UNFINISHED,
+    Solution,
+    Stopping,
+    judge,
+)
+from fastsvm.solver.tally import BOTH, COUNTS, LEVEL, MARGIN, VIOLATION, count
+from fastsvm.team import shared
+from fastsvm.threads import Threads
+
+MOST_VARIABLES = 50_000
+BUDGET, BUDGET_EACH = 1e6, 40  # nanoseconds for a problem's rows, and as much for its steps; more for each variable
+LEAST_ROWS = 48  # where the budget pays for fewer, it is not worth starting
+TRIAL_FROM, TRIAL_SIZE, TRIAL_STEPS = 1500, 250, 50  # variables; a larger problem must look easy from a sample
+ALL_AT_ONCE = 64  # up to this many rows are quicker computed together than on demand
+PATIENCE = 50  # steps for each variable, after which Newton steps may do better
+STAGES = 6
+
+_count, _judge, _smo = map(as_part, (count, judge, smo))
+
+
+class _Rules(NamedTuple):
+    groups: int
+    tol: float
+    proof: bool
+    max_iter: int
+    patience: int
+
+
+def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
+    runs, samples, most = problem.runs, problem.samples, int(problem.runs.sizes.max())
+    statuses, steps, counts = (
+        np.full(runs.count, UNFINISHED),
+        np.zeros(runs.count, np.int64),
+        np.zeros((runs.count, *COUNTS)),
+    )
+    width = padded(most, np.float64)
+    budget = BUDGET + BUDGET_EACH * width
+    height = most if most <= ALL_AT_ONCE else min(most, int(budget / (width * gram.lazy_cost)))
+    if not _is_promising(gram, problem, stopping, height, threads):
+        return Solution(problem.start.copy(), statuses, steps, counts)
+    max_iter = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
+    patience = min(max_iter, PATIENCE * max(most, 100), int(budget / (60 + 0.5 * width)))
+    rules = _Rules(problem.groups, float(stopping.tol), stopping.proof, max_iter, patience)
+    cost = 2000 + height * width * (1 + gram.lazy_cost)
+    members = threads.members(runs.count, cost)
+    lazy, _alive = lazy_rows(gram, samples, most, height, members, threads)
+    table, hulls = problem.table(), NO_HULLS if problem.hulls is None else problem.hulls
+    variables = samples, gram.diagonal(samples), gram.sizes(samples), table
+    work = threads.buffer("plain", (members, WORK_ROWS * width), np.float64)
+    threads.run(
+        _solve_each, runs.count, cost, lazy, *variables, runs.edges, hulls, rules, work, statuses, steps, counts
+    )
+    return Solution(table[BETA], statuses, steps, counts)
+
+
+def _is_promising(gram: Gram, problem: Problem, stopping: Stopping, height: int, threads: Threads) -> bool:
+    """`height` is how many rows each problem may have."""
+    runs, most = problem.runs.count, problem.runs.sizes.max()
+    if gram.lazy_cost == np.inf or most > MOST_VARIABLES or height < min(most, LEAST_ROWS):
+        return False
+    if np.count_nonzero(problem.start) > height * runs:
+        return False
+    if runs > 1 or most < TRIAL_FROM:
+        return True
+    sample = problem.take(np.arange(0, most, most // TRIAL_SIZE | 1))
+    return solve(gram, sample, Stopping(stopping.tol, TRIAL_STEPS), threads).statuses[0] == CONVERGED
+
+
+@shared
+def _solve_each(
+    start: int,
+    stop: int,
+    member: int,
+    all_lazy: LazyRows,
+    samples: Array,
+    diagonal: Array,
+    sizes: Array,
+    tables: Array,
+    edges: Array,
+    hulls: Array,
+    rules: _Rules,
+    all_work: Array,
+    statuses: Array,
+    steps: Array,
+    counts: Array,
+) -> None:
+    lazy, work = of_member(all_lazy, member), all_work[member]
+    for run in range(start, stop):
+        own, tally = slice(edges[run], edges[run + 1]), counts[run]
+        table = tables[:, own]
+        if not _first_rows(lazy, samples[own], tables[BETA, own]):
+            continue
+        taken, status, is_stuck = 0, UNFINISHED, False
+        for stage in range(STAGES + 1):
+            _recompute(
+                lazy, sizes[own], tables[BETA, own], tables[LINEAR, own], tables[ERROR, own], tables[MAGNITUDE, own]
+            )
+            _count(table, 0.0, 0.0, tally)
+            levels = tally[0, LEVEL], tally[1, LEVEL]
+            otherwise = MAX_ITER if taken == rules.max_iter else UNFINISHED
+            status = _judge(tally, hulls, run, rules.tol, rules.proof, otherwise)
+            if status != UNFINISHED:
+                _count(table, *levels, tally)  # for the gap
+                _judge(tally, hulls, run, rules.tol, rules.proof, otherwise)
+            if status != UNFINISHED or is_stuck or stage == STAGES:
+                break
+            depth = tally[BOTH, VIOLATION] * (STAGE_GOAL if hulls.size else 1e-13)
+            target = max(AIM * rules.tol * tally[BOTH, MARGIN], depth)
+            allowed = rules.patience - taken
+            more = _smo(lazy.values, table, rules.groups, *levels, target, allowed, work, lazy, diagonal[own])
+            taken, is_stuck = taken + more, more == 0 or more == allowed
+        statuses[run], steps[run] = status, taken
+
+
+@inner
+def _first_rows(lazy: LazyRows, samples: Array, betas: Array) -> bool:
+    """Compute the rows that the start needs, and one at least. Returns whether they fit."""
+    begin(lazy, samples)
+    takes_all = samples.size <= min(ALL_AT_ONCE, lazy.values.shape[0])
+    for at in range(samples.size):
+        if (betas[at] != 0 or takes_all) and reserve(lazy, at) < 0:
+            return False
+    if lazy.state[FILLED] == 0:
+        reserve(lazy, 0)
+    compute(lazy, 0, lazy.state[FILLED])
+    return True
+
+
+@inner
+def _recompute(lazy: LazyRows, sizes: Array, betas: Array, linear: Array, errors: Array, magnitudes: Array) -> None:
+    """The errors and their magnitudes, as Gram.sums gives them."""
+    by_size = 0.0
+    for at in range(betas.size):
+        errors[at] = magnitudes[at] = 0.0
+    for source in range(betas.size):
+        beta = betas[source]
+        if beta != 0:
+            row = lazy.values[lazy.slots[source]]
+            by_size += abs(beta) * sizes[source]
+            for at in range(betas.size):
+                errors[at] += beta * row[at]
+                magnitudes[at] += abs(beta * row[at])
+    for at in range(betas.size):
+        errors[at] += linear[at]
+        magnitudes[at] = roundoff(errors) * max(magnitudes[at], by_size * sizes[at])
