@@ -35,7 +35,7 @@ from fastsvm.threads import Threads
 MOST_VARIABLES = 50_000
 BUDGET, BUDGET_EACH = 1e6, 40  # nanoseconds for a problem's rows, and as much for its steps; more for each variable
 LEAST_ROWS = 48  # where the budget pays for fewer, it is not worth starting
-TRIAL_FROM, TRIAL_SIZE, TRIAL_STEPS = 1500, 250, 50  # variables; a larger problem must look easy from a sample
+TRIAL_FROM, TRIAL_SIZE, TRIAL_STEPS = 1100, 250, 50  # variables; a larger problem must look easy from a sample
 ALL_AT_ONCE = 64  # up to this many rows are quicker computed together than on demand
 PATIENCE = 50  # steps for each variable, after which Newton steps may do better
 STAGES = 6

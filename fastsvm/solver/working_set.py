@@ -13,7 +13,6 @@ from fastsvm.solver.tally import Tally
 FIRST_BLOCK = 192
 LARGE_BLOCK = 1984  # not a power of two, whose rows would compete for the same cache sets
 SIDE_BY_SIDE_BLOCK = 1400  # beside other fits, one wasteful block beats many rounds, which queue for the GIL
-LAST_BLOCK = 3072  # where many variables are free, this many active ones finish as one block
 CAP = 0.1  # of the violation, at least; see Ranking
 
 
@@ -58,4 +57,4 @@ class WorkingSet:
             most = min(max(least, least * self.size // (4 * idle + 1)), LARGE_BLOCK)
         least = min(least, max(self.size, 2 * changed)) if self.size < SMALL_BLOCK else least
         self.size = max(least, min(3 * free, most)) // 64 * 64
-        self.whole = LAST_BLOCK if free > 300 else 3 * self.size // 2
+        self.whole = 3 * self.size // 2
