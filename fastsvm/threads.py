@@ -86,7 +86,7 @@ class Threads:
         self.count = count
         self._parent = parent
         self._failed = False
-        self._scratch: threading.local = parent._scratch if parent else threading.local()
+        self.scratch: threading.local = parent.scratch if parent else threading.local()  # what lasts for one job
 
     def check(self) -> None:
         """Stop nested work once a sibling task has failed or the caller was interrupted."""
@@ -97,10 +97,10 @@ class Threads:
 
     def buffer(self, name: str, shape: tuple[int, ...], dtype: type) -> Array:
         """An aligned array, which this thread's next of that name overwrites. Fresh memory is slow to touch."""
-        size, memory = math.prod(shape), getattr(self._scratch, name, None)
+        size, memory = math.prod(shape), getattr(self.scratch, name, None)
         if memory is None or memory.size < size or memory.dtype != dtype:
             memory = aligned(size + size // 2, dtype)
-            setattr(self._scratch, name, memory)
+            setattr(self.scratch, name, memory)
         return memory[:size].reshape(shape)
 
     def members(self, size: int, nanoseconds_each: float) -> int:

@@ -6,8 +6,10 @@ from scipy import sparse
 
 from fastsvm.kernels.cache import CachedGram
 from fastsvm.kernels.function import Kernel
+from fastsvm.kernels.given import PrecomputedGram
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.layout import SparseLayout
+from fastsvm.kernels.lazy import paired_sums
 from fastsvm.kernels.linear import LinearGram
 from fastsvm.kernels.vectors import ROUNDOFF
 from fastsvm.model.fingerprint import row_keys
@@ -108,3 +110,45 @@ def test_row_keys_depend_on_values_alone():
     keys = row_keys(x)
     assert keys.tolist() == row_keys(sparse.csr_array(x)).tolist() == row_keys(x.astype(np.float32)).tolist()
     assert keys[0] == keys[2] and len(set(keys.tolist())) == 4
+
+
+@pytest.mark.parametrize("name", ["rbf", "poly"])
+def test_a_proof_that_uses_each_value_twice_has_the_plain_sums(name, rng):
+    x, targets = rng.normal(size=(2600, 5)), np.delete(np.arange(2600), [3, 2000])
+    sources, weights = rng.choice(targets, 3000), rng.normal(size=3000)  # some twice, as in a regression
+    gram, exact = TileGram(x, Kernel(name, 0.1, 2, 1), ONE), kernel_matrix(x[targets], x[sources], name, 0.1, 2, 1)
+    sums = gram.sums(targets, sources, weights, np.float64, ONE)
+    np.testing.assert_allclose(sums[:, 0], exact @ weights, atol=1e-11, rtol=0)
+    assert np.array_equal(sums, gram.sums(targets, sources, weights, np.float64, Threads(3)))
+    if name == "rbf":
+        merged = np.abs(np.bincount(sources, weights, 2600))
+        np.testing.assert_allclose(sums[:, 1], kernel_matrix(x[targets], x, name, 0.1) @ merged * ROUNDOFF[np.float64])
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+def test_few_sparse_rows_swept_past_many_keep_the_rounding_bound(name, rng, monkeypatch):
+    monkeypatch.setattr("fastsvm.kernels.sums.TARGET_SLAB", 400)
+    x = sparse.vstack([matrix("tail", rng) for _ in range(3)], format="csr")
+    gram, threads, targets = TileGram(x, Kernel(name, 0.02), ONE), Threads(3), rng.permutation(900)[:850]
+    exact = kernel_matrix(x[targets], x, name, 0.02)
+    for dtype in (np.float32, np.float32, np.float64):  # the second finds the targets packed
+        sources, weights = rng.permutation(900)[:200], rng.uniform(-0.2, 1, 200)
+        sums = gram.sums(targets, sources, weights, dtype, threads)
+        assert threads.scratch.targets[1] is targets
+        assert (abs(sums[:, 0] - exact[:, sources] @ weights) <= gram.rounding(targets, sums[:, 1], 200.0)).all()
+        assert np.array_equal(sums, gram.sums(targets, sources, weights, dtype, Threads()))
+
+
+@pytest.mark.parametrize("form", ["dense", "one-hot", "head", "tail", "precomputed"])
+def test_paired_sums_match_numpy(form, rng):
+    x = matrix("dense" if form == "precomputed" else form, rng)
+    exact = kernel_matrix(x, x, "rbf", 0.02)
+    gram = PrecomputedGram(exact, ONE) if form == "precomputed" else TileGram(x, Kernel("rbf", 0.02), ONE)
+    target_edges, source_edges = np.cumsum([0, 70, 0, 3, 33, 140]), np.cumsum([0, 1, 5, 90, 0, 32])
+    targets, sources = rng.integers(150, size=246), rng.integers(150, size=128)
+    weights = rng.normal(size=128)
+    sums = paired_sums(gram, targets, target_edges, sources, source_edges, weights, Threads(2))
+    for own, theirs in zip(np.split(np.arange(246), target_edges), np.split(np.arange(128), source_edges), strict=True):
+        np.testing.assert_allclose(
+            sums[own], exact[np.ix_(targets[own], sources[theirs])] @ weights[theirs], atol=1e-12
+        )

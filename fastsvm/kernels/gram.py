@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsvm.kernels.function import POWER, Kernel
 from fastsvm.kernels.space import Space
+from fastsvm.kernels.sums import weighted_sums
 from fastsvm.kernels.vectors import ROUNDOFF, padded
 from fastsvm.matrices import Array, Matrix
 from fastsvm.team import Step, shared
@@ -72,7 +73,7 @@ class TileGram(Gram):
         self.lazy_cost = max(4 * self.cost, 0.02 * self.space.layout.depth)  # packing a deep head counts too
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
-        sums = self.space.sums(self.space.rows, targets, self.space.pack(sources, dtype, threads), weights, threads)
+        sums = weighted_sums(self.space, targets, sources, weights, dtype, threads)
         if not self.space.kernel.radial:  # the tile's own magnitude holds only where K >= 0
             sums[:, 1] = self._magnitudes(targets, sources, weights, dtype)
         return sums

@@ -20,9 +20,8 @@ FLOAT32_TYPICAL, FLOAT32_LARGEST, FLOAT64_LARGEST = 200.0, 1e4, 1e5
 MOST_ROUNDINGS = 0.1 / ROUNDOFF[np.float32]  # with more, their products with each other count too
 FETCH_COST = 40  # nanoseconds to reach a row that is not in the cache
 
-_NO_INDEX, _NO_SUMS = np.empty(0, np.int64), np.empty((0, 2))
-_NO_BLOCK: dict[type, Array] = {dtype: np.empty((0, 0), dtype) for dtype in ROUNDOFF}
-_NO_WEIGHTS: dict[type, Array] = {dtype: np.empty(0, dtype) for dtype in ROUNDOFF}
+_NO_SUMS = np.empty((0, 2))
+_NO_STORING = {dtype: (np.empty((0, 0), dtype), np.empty(0, np.int64), np.empty(0, dtype)) for dtype in ROUNDOFF}
 
 
 class Space:
@@ -86,35 +85,39 @@ class Space:
         panels = self.layout.empty_panels(self.rows, among, columns.size, np.float64)
         panels.values.fill(0)  # the lanes that are not in use get values too
         panels.norms.fill(0)
-        outputs = _NO_WEIGHTS[np.float64], _NO_SUMS, block, np.arange(len(block))
+        outputs = _storing(block, np.arange(len(block)))
         arguments = self.rows, rows, panels, self.formula, *_scratch(panels, 16, 1), *outputs
         return [*self.layout.packing(self.rows, columns, panels), (sweep, arguments)]
 
     def sums(self, rows: Rows, index: Array, panels: Panels, weights: Array, threads: Threads) -> Array:
         """For each of rows[index], the sum over the lanes of weight K, and roundoff times that of |weight| K."""
         dtype = panels.values.dtype.type
-        if weights.size != panels.norms.size or weights.dtype != dtype:
-            given, weights = weights, np.zeros(panels.norms.size, dtype)
-            weights[: given.size] = given
         sums = np.empty((index.size, 2)) if weights.size else np.zeros((index.size, 2))
-        self._sweep(rows, index, panels, threads, weights, sums, _NO_BLOCK[dtype], _NO_INDEX)
+        self._sweep(rows, index, panels, threads, (_for_lanes(weights, panels), sums, *_NO_STORING[dtype]))
         return sums
+
+    def sums_both_ways(
+        self, index: Array, row_weights: Array, panels: Panels, weights: Array, threads: Threads
+    ) -> tuple[Array, Array]:
+        """As `sums`, and from the same values the like for each lane, over the rows. `weights` may be empty."""
+        dtype = panels.values.dtype.type
+        # Each group of rows has partial sums of its own, so that it does not matter which thread takes it.
+        group = 64 if dtype is np.float32 else 128 * -(-index.size // 32768)
+        partials = threads.buffer("partials", (-(-index.size // group), 2, panels.norms.size), dtype)
+        partials.fill(0)
+        sums, slots = np.empty((index.size, 2)), np.arange(index.size) // group * 2
+        storing = partials.reshape(-1, panels.norms.size), slots, row_weights.astype(dtype)
+        self._sweep(self.rows, index, panels, threads, (_for_lanes(weights, panels), sums, *storing), group)
+        return sums, partials.sum(axis=0, dtype=np.float64).T * np.array([1.0, ROUNDOFF[dtype]])
 
     def fill(self, rows: Rows, index: Array, panels: Panels, block: Array, slots: Array, threads: Threads) -> None:
         """Store the values between rows[index] and the lanes in block[slots]."""
-        self._sweep(rows, index, panels, threads, _NO_WEIGHTS[block.dtype.type], _NO_SUMS, block, slots)
+        self._sweep(rows, index, panels, threads, _storing(block, slots))
 
     def _sweep(
-        self,
-        rows: Rows,
-        index: Array,
-        panels: Panels,
-        threads: Threads,
-        weights: Array,
-        sums: Array,
-        block: Array,
-        slots: Array,
+        self, rows: Rows, index: Array, panels: Panels, threads: Threads, outputs: tuple[Array, ...], unit: int = 0
     ) -> None:
+        """`outputs` are the tile's last five arguments."""
         depth, count = panels.depth, index.size
         cost = panels.norms.size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3
         members, chunk = 1, 4
@@ -123,8 +126,21 @@ class Space:
             members, most = threads.members(count, cost), 32 if depth <= 192 else 128
             chunks = members * math.ceil(count / members / most)
             chunk = 4 * math.ceil(count / chunks / 4)
-        arguments = rows, index, panels, self.formula, *_scratch(panels, chunk, members), weights, sums, block, slots
-        threads.run(sweep, count, cost, *arguments, unit=chunk)
+        arguments = rows, index, panels, self.formula, *_scratch(panels, chunk, members), *outputs
+        threads.run(sweep, count, cost, *arguments, unit=unit or chunk)
+
+
+def _storing(block: Array, slots: Array) -> tuple[Array, ...]:
+    nothing = _NO_STORING[block.dtype.type][2]
+    return nothing, _NO_SUMS, block, slots, nothing
+
+
+def _for_lanes(weights: Array, panels: Panels) -> Array:
+    if weights.size == panels.norms.size and weights.dtype == panels.norms.dtype:
+        return weights
+    padded_weights = np.zeros(panels.norms.size if weights.size else 0, panels.norms.dtype)
+    padded_weights[: weights.size] = weights
+    return padded_weights
 
 
 def _scratch(panels: Panels, chunk: int, members: int) -> tuple[int, Array, Array]:

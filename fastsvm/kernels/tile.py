@@ -83,11 +83,13 @@ def sweep(
     sums: Array,
     block: Array,
     slots: Array,
+    row_weights: Array,
 ) -> None:
     """Evaluate K(rows[index[i]], lane j) for these i and every j, `chunk` rows at a time.
 
     With `weights`, sums[i] becomes the sum over j of weights[j] K, and roundoff times that of |weights[j]| K.
-    With none, store the values in block[slots[i]]. `all_work` and `all_places` have a row for each member.
+    With `row_weights`, the like sums over i are added to block[slots[i]] and the row after it.
+    With neither, store the values in block[slots[i]]. `all_work` and `all_places` have a row for each member.
     """
     work, places = all_work[member, to_next_line(all_work[member]) :], all_places[member]
     width, size = lanes(work), panels.norms.size
@@ -115,7 +117,11 @@ def sweep(
                 if weights.size:
                     accumulate(work, partials + 2 * place * part, values, weight)
                     accumulate(work, partials + (2 * place + 1) * part, values, magnitude)
-                else:
+                if row_weights.size:
+                    at, own = slots[first + place] * block.shape[1] + lane, row_weights[first + place]
+                    store(block, at, fma(values, own, load(block, at)))
+                    store(block, at + block.shape[1], fma(values, abs(own), load(block, at + block.shape[1])))
+                elif not weights.size:
                     store(block, slots[first + place] * block.shape[1] + lane, values)
             if weights.size and ((lane // width + 1) % PANELS_PER_DRAIN == 0 or lane + width == size):
                 for place in range(count):
