@@ -16,6 +16,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from bench.cases import DENSE, FAMILY, SUITE
+from bench.test_corners import PEER_LIMIT
 
 BENCH = Path(__file__).parent
 DOCS = BENCH.parent / "docs"
@@ -59,6 +60,7 @@ def fits(cases):
                     f"{case['memory']:.0f} / {theirs['memory']:.0f}",
                 ),
                 *(limit, times(case["one_thread"] / case["seconds"])),
+                "" if case["serial"] is None else f"{case['serial'] / case['one_thread']:.0%}",
             ]
         )
     header = [
@@ -69,7 +71,7 @@ def fits(cases):
         "Violation, ours / peer's",
         "Added MB, ours / peer's",
     ]
-    return table([*header, "Time over the limit", "All threads over one"], rows), ratios
+    return table([*header, "Time over the limit", "All threads over one", "Serial share"], rows), ratios
 
 
 def predictions(cases):
@@ -89,6 +91,18 @@ def predictions(cases):
         "Model",
     ]
     return f"{table(header, rows)}\n\nGeometric mean for batches: **{times(geometric_mean(ratios))}**."
+
+
+def corners(cases):
+    rows = []
+    for name, case in cases.items():
+        seconds = case.get("fit", [case["seconds"]])[0]
+        ratios = [times(case[key][1] / case[key][0]) for key in ("fit", "predict", "one_row") if key in case]
+        ratios = ratios or [f"over {PEER_LIMIT / seconds:.0f}x", "", ""]
+        rows.append(
+            [name, "{:,} x {:,}".format(*case["shape"]), f"{seconds * 1e3:.{2 if seconds < 0.01 else 0}f}", *ratios]
+        )
+    return table(["Setting", "Data", "Fit, ms", "Fit", "Predict", "One row"], rows)
 
 
 def commands(result):
@@ -136,6 +150,7 @@ def write(paths):
         f"Geometric mean: **{means[0]}**; over the first eight, which are dense, {means[1]}.",
         f"### Other formulations and kernels\n\n{fits(family)[0]}",
         f"### Predict\n\n{predictions(suite)}",
+        f"### Corners, over scikit-learn\n\n{corners(results['test_corner'])}",
         f"### Whole commands\n\n{commands(results['test_small_file'][None])}",
         "### Scaling\n\n![Seconds to fit against rows](scaling.png)",
     ]
@@ -151,7 +166,7 @@ if __name__ == "__main__":
         sys.exit("Set FASTSVM_BENCH_DATA to the data folder that docs/performance.md describes.")
     else:
         with tempfile.TemporaryDirectory() as folder:
-            files = [str(BENCH / f"test_{name}.py") for name in ("suite", "scaling", "commands")]
+            files = [str(BENCH / f"test_{name}.py") for name in ("suite", "corners", "scaling", "commands")]
             if code := pytest.main([*files, f"--benchmark-json={folder}/results.json"]):
                 sys.exit(code)
             write([f"{folder}/results.json"])

@@ -2,6 +2,7 @@
 
 import math
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import fastsvm
 from bench.cases import CASES, DATA
 from bench.contenders import PREDICT_ROWS, as_scikit_learn, contest, median_seconds, peers
 from bench.scorer import score
+from fastsvm.kernels.space import Space
 from fastsvm.threads import Threads, usable_cores
 
 CUT_OFF = 1.1  # a peer that takes this many times as long as an earlier one cannot be the fastest
@@ -31,6 +33,7 @@ def test_case(benchmark, name):
     results["support"], results["limit"] = ours.report_.n_support, limit(ours.model_, x)
     results["predict"] = median_seconds(lambda: ours.predict(rows), 5)
     results["one_row"] = [median_seconds(lambda m=m: m.predict(row), 101) for m in (peer, ours, ours.model_)]
+    results["serial"] = serial_seconds(ours, x, y) if ours.model_.machines.intercepts.size == 1 else None
     alone = contest(ours.set_params(n_jobs=1), x, y, repeats=1 if benchmark.stats["median"] > 1 else 3)
     results["one_thread"], results["memory"] = alone["fit"], alone["memory"]
 
@@ -49,11 +52,24 @@ def race(case, ours, x, y):
     return results
 
 
+def serial_seconds(estimator, x, y):
+    """The time of a fit outside the loops that its threads share."""
+    run, shared = Threads.run, []
+
+    def timed(threads, loop, size, cost, *arguments, unit=1):
+        seconds = median_seconds(lambda: run(threads, loop, size, cost, *arguments, unit=unit), 1)
+        shared.append(seconds * (size > unit and threads.members(size, cost) > 1))
+
+    with mock.patch.object(Threads, "run", timed):
+        return median_seconds(lambda: estimator.fit(x, y), 1) - sum(shared)
+
+
 def limit(model, x):
     """Seconds for rows x support vectors kernel values at the tile's float32 rate; None where that is no limit."""
     if model.settings.kernel == "linear" or model.machines.intercepts.size > 1:
         return None
-    space, threads, support = model.scorer.space, Threads(usable_cores()), np.arange(model.report.n_support)
+    threads, support = Threads(usable_cores()), np.arange(model.report.n_support)
+    space = Space(model.machines.vectors, model.kernel, threads)
     rows, panels = space.adopt(x[:8192], threads), space.pack(support, np.float32, threads)
     return (
         median_seconds(lambda: space.sums(rows, np.arange(8192), panels, np.ones(support.size), threads))

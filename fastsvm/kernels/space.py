@@ -21,7 +21,9 @@ MOST_ROUNDINGS = 0.1 / ROUNDOFF[np.float32]  # with more, their products with ea
 FETCH_COST = 40  # nanoseconds to reach a row that is not in the cache
 
 _NO_SUMS = np.empty((0, 2))
-_NO_STORING = {dtype: (np.empty((0, 0), dtype), np.empty(0, np.int64), np.empty(0, dtype)) for dtype in ROUNDOFF}
+_NO_STORING: dict[type, tuple[Array, ...]] = {
+    dtype: (np.empty((0, 0), dtype), np.empty(0, np.int64), np.empty(0, dtype)) for dtype in ROUNDOFF
+}
 
 
 class Space:

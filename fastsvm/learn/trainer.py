@@ -13,7 +13,6 @@ from fastsvm.kernels.linear import LinearGram
 from fastsvm.learn.assembly import assemble
 from fastsvm.learn.batches import Batch, Members, join
 from fastsvm.learn.calibration import FOLDS, Copies
-from fastsvm.learn.duplicates import Duplicates
 from fastsvm.learn.formulations import Examples, Fitted, Support, bounds
 from fastsvm.learn.job import Job
 from fastsvm.learn.machine import MachineFit, NoMargin
@@ -22,6 +21,7 @@ from fastsvm.learn.separability import refusal
 from fastsvm.learn.solving import Solver
 from fastsvm.learn.warm_start import WarmStart
 from fastsvm.matrices import Array, Matrix
+from fastsvm.model.duplicates import Duplicates
 from fastsvm.model.fingerprint import fingerprint, row_keys
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings

@@ -4,10 +4,10 @@ import numpy as np
 
 from fastsvm.kernels.gram import Gram
 from fastsvm.learn.batches import Batch
-from fastsvm.learn.duplicates import Duplicates
 from fastsvm.learn.formulations import Examples, bounds
 from fastsvm.learn.preparation import Prepared
 from fastsvm.matrices import Array
+from fastsvm.model.duplicates import Duplicates
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
 from fastsvm.threads import Threads

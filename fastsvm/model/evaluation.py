@@ -11,6 +11,7 @@ from fastsvm.model import metrics
 from fastsvm.model.model import Model
 from fastsvm.tables.batches import Batch, target_codes, target_values
 from fastsvm.tables.labels import MISSING, UNKNOWN
+from fastsvm.threads import Threads, usable_cores
 
 
 def evaluate(model: Model, batches: Iterable[Batch], threads: int | None = None) -> dict[str, Any]:
@@ -50,9 +51,9 @@ def _predictions(model: Model, batch: Batch, threads: int | None) -> tuple[Array
     weights = np.ones(len(pairs)) if batch.weights is None else batch.weights
     if model.classes is None:
         return target_values(batch.target), scores, scores, weights
-    if model.calibration is not None and scores.ndim == 2:
-        scores = model.probabilities_from(pairs)
-    return target_codes(batch.target, model.classes), model.codes_from(pairs), scores, weights
+    chances = None if model.calibration is None else model.probabilities_from(pairs, Threads(usable_cores(threads)))
+    scores = scores if chances is None or scores.ndim == 1 else chances
+    return target_codes(batch.target, model.classes), model.codes_from(pairs, chances), scores, weights
 
 
 def _require_rows(amount: float) -> None:

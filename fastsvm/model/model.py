@@ -48,28 +48,27 @@ class Model:
 
     def predict_codes(self, data: Any, n_jobs: int | None = None) -> Array:
         """Positions in `classes`; for outliers, 1 for an inlier and 0 otherwise."""
-        if self.machines.intercepts.size == 1 and self.calibration is None:
+        if self.calibration is not None:
+            return self._in_batches(data, n_jobs, lambda *batch: self._chances(*batch).argmax(axis=1))
+        if self.machines.intercepts.size == 1:
             return self._in_batches(data, n_jobs, self._signs).astype(np.intp)
-        return self._in_batches(
-            data, n_jobs, lambda rows, threads: self.codes_from(self._scores(rows, threads), threads)
-        )
+        return self._in_batches(data, n_jobs, lambda *batch: self.codes_from(self._scores(*batch)))
 
     def decision_function(self, data: Any, n_jobs: int | None = None) -> Array:
         """The score, which is positive for the second of two classes or an inlier; for more classes, one each."""
         return self._in_batches(data, n_jobs, lambda *batch: self.decisions_from(self._scores(*batch)))
 
     def predict_proba(self, data: Any, n_jobs: int | None = None) -> Array:
-        return self._in_batches(
-            data, n_jobs, lambda rows, threads: self.probabilities_from(self._scores(rows, threads), threads)
-        )
+        return self._in_batches(data, n_jobs, self._chances)
 
     def pair_scores(self, data: Any, n_jobs: int | None = None) -> Array:
         """One column per machine. The methods that end in `_from` take these."""
         return self._in_batches(data, n_jobs, self._scores)
 
-    def codes_from(self, scores: Array, threads: Threads = _ONE_THREAD) -> Array:
+    def codes_from(self, scores: Array, chances: Array | None = None) -> Array:
+        """`chances` are the probabilities from these scores, where the caller has them already."""
         if self.calibration is not None:
-            return self.probabilities_from(scores, threads).argmax(axis=1)
+            return (self.probabilities_from(scores) if chances is None else chances).argmax(axis=1)
         if scores.shape[1] == 1:
             return (scores[:, 0] >= 0).astype(np.intp)
         return class_scores(scores, self.machines.counts.size, self.settings.break_ties).argmax(axis=1)
@@ -159,6 +158,9 @@ class Model:
         if self._is_wider(matrix):
             return self._wider_scores(matrix, threads)
         return finite(self.scorer.scores(matrix, threads))
+
+    def _chances(self, matrix: Matrix, threads: Threads) -> Array:
+        return self.probabilities_from(self._scores(matrix, threads), threads)
 
     def _wider_scores(self, matrix: Any, threads: Threads) -> Array:
         """Features that training never saw are 0 in every vector: they add to each distance, and to no product."""

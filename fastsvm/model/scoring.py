@@ -11,6 +11,8 @@ from fastsvm.kernels.layout import Panels, SparseLayout
 from fastsvm.kernels.space import Space
 from fastsvm.kernels.vectors import padded
 from fastsvm.matrices import Array, Matrix, aligned, compact, csr, dense, read_only
+from fastsvm.model.duplicates import LEAST_COPIED, Duplicates
+from fastsvm.model.fingerprint import row_keys
 from fastsvm.model.machines import Machines
 from fastsvm.team import shared_sums
 from fastsvm.threads import Threads
@@ -90,17 +92,20 @@ def _multiply(start: int, stop: int, _: int, rows: Array, w: Array, by_feature: 
 class TileScorer(Scorer):
     def __init__(self, machines: Machines, kernel: Kernel, threads: Threads) -> None:
         super().__init__(machines, kernel)
-        self.space = Space(machines.vectors, kernel, threads)
+        vectors, self.coefficients = machines.vectors, machines.coefficients[0]
+        if machines.intercepts.size == 1:
+            vectors, self.coefficients = _without_copies(vectors, self.coefficients)
+        self.space = Space(vectors, kernel, threads)
         self.panels, self.weights = self._pack(np.float64, threads)
         self.mass, self.intercept = float(np.abs(self.weights).sum()), float(machines.intercepts[0])
-        self.row_cost = self.space.layout.cost * machines.support.size
+        self.row_cost = self.space.layout.cost * self.coefficients.size
         self.keeps_sparse = isinstance(self.space.layout, SparseLayout) and self.space.layout.centre is None
         self.can_screen = kernel.radial and self.space.float32_error() < np.inf
 
     def _pack(self, dtype: type, threads: Threads) -> tuple[Panels, Array]:
-        count = self.machines.support.size
+        count = self.coefficients.size
         weights: Array = np.zeros(padded(count, dtype), dtype)
-        weights[:count] = self.machines.coefficients[0]
+        weights[:count] = self.coefficients
         return self.space.pack(np.arange(count), dtype, threads), weights
 
     @cached_property
@@ -135,6 +140,18 @@ class TileScorer(Scorer):
                 self.space.sums(rows, doubtful, self.panels, self.weights, threads)[:, 0] + self.intercept
             )
         return finite(scores) >= 0
+
+
+def _without_copies(vectors: Matrix, coefficients: Array) -> tuple[Matrix, Array]:
+    """Equal vectors are scored as one."""
+    everyone = np.ones(coefficients.size)
+    duplicates = (
+        Duplicates.find(vectors, row_keys(vectors), everyone, everyone) if everyone.size >= LEAST_COPIED else None
+    )
+    if duplicates is None:
+        return vectors, coefficients
+    firsts = duplicates.weights.nonzero()[0]
+    return vectors[firsts], np.bincount(duplicates.first, coefficients)[firsts]
 
 
 def make_scorer(machines: Machines, kernel: Kernel, balanced: bool, threads: Threads) -> Scorer:

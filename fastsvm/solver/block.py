@@ -44,9 +44,10 @@ def solve_block(
         if size > max(SMALL_BLOCK, 4 * free):  # a later round will do better with fewer variables
             return Outcome(steps, False)
         basis = min(free + 2, backend.rank)
-        pivot_cost = 300 + 8 * size + 0.2 * basis * (size + 2 * basis)
-        patience = int(min(2 * free * pivot_cost, 10 * CALL) / step_cost)
-    affordable = 2 * free * pivot_cost <= 40 * CALL
+        pivot_cost = 300 + 8 * size + 0.03 * basis * (size + 2 * basis)
+        newton_cost = free * pivot_cost * (1 if gram.dtype == np.float64 else 2)  # float32 must first be left
+        patience = int(min(newton_cost, 10 * CALL) / step_cost)
+    affordable = newton_cost <= 40 * CALL
     if affordable and gram.dtype == np.float64:
         per_call = max(1, int(CALL / pivot_cost / 4))
         steps += _newton(gram, table, target, min(limit - steps, 10 * size), per_call, threads)

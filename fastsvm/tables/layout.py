@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from fastsvm.errors import DataError
 from fastsvm.tables.names import TARGET_NAMES, fold
-from fastsvm.tables.notation import is_missing_number, is_number
+from fastsvm.tables.notation import count_numbers, is_missing_number, is_number
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.table import numbered
 from fastsvm.tables.wording import listed, quoted
@@ -179,7 +179,7 @@ def _mostly_numbers(cells: list[str]) -> bool:
 def _decimal(rows: list[_Row], delimiter: str, trained: str | None) -> str | None:
     """The mark that most numbers prove: 2,5 and 1.234,5 prove a comma, while 1,234 and 1.234 prove nothing."""
     marked = {cell for row in rows for cell in row.cells if "," in cell or "." in cell}
-    lead = sum(is_number(cell, ".") - is_number(cell, ",") for cell in marked)
+    lead = count_numbers(marked, ".") - count_numbers(marked, ",")
     if lead:
         return "." if lead > 0 else ","
     commas_only = not any("." in cell and is_number(cell) for cell in marked)

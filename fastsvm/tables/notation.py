@@ -1,6 +1,7 @@
 """How numbers and missing cells are written. The patterns suit both Python's engine and Arrow's."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,10 @@ ANY_NUMBER = f"{_PATTERNS['.']}|{_PATTERNS[',']}"
 def is_number(word: str, marks: str = ".,") -> bool:
     """Whether `word` is a number under any of the decimal `marks`."""
     return any(_COMPILED[mark].fullmatch(word) for mark in marks)
+
+
+def count_numbers(words: Iterable[str], mark: str) -> int:
+    return sum(map(bool, map(_COMPILED[mark].fullmatch, words)))
 
 
 def is_missing_number(word: str) -> bool:

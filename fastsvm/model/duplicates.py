@@ -1,10 +1,10 @@
-"""Rows with the same features and target are solved as one, with their weights added."""
+"""Rows with the same features and target are solved, and scored, as one, with their weights added."""
 
 import numpy as np
 
 from fastsvm.matrices import Array, Matrix
 
-LEAST_ROWS, LEAST_SHARE = 1500, 0.02  # with fewer rows or fewer copies, merging takes longer than it saves
+LEAST_COPIED, LEAST_SHARE = 1500, 0.02  # with fewer rows or fewer copies, merging takes longer than it saves
 
 
 class Duplicates:
@@ -23,7 +23,7 @@ class Duplicates:
     @classmethod
     def find(cls, matrix: Matrix, keys: Array, target: Array, weights: Array) -> "Duplicates | None":
         rows = np.flatnonzero(weights > 0)
-        if rows.size < LEAST_ROWS:
+        if rows.size < LEAST_COPIED:
             return None
         # The row number takes the low bits, so that one plain sort gives the groups, each in row order.
         bits = np.uint64(weights.size.bit_length())
