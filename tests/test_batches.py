@@ -125,3 +125,21 @@ def test_each_sigmoid_of_a_batch_fits_its_own_pair(copies):
             chances = 1 / (1 + np.exp(fitted.probA_[at] * scores[own, at] + fitted.probB_[at]))
             alone = SVC(gamma=0.2, probability=True).fit(x[rows], y[rows]).predict_proba(x[half:][own])
             assert abs(log_loss(y[half:][own] == i, chances) - log_loss(y[half:][own], alone)) < 0.01
+
+
+@pytest.mark.parametrize("break_ties", [True, False])
+def test_a_lone_row_gets_the_class_that_it_gets_in_a_batch(break_ties):
+    x, y = uneven([15] * 12, spread=2)
+    fitted, rows = SVC(C=30, break_ties=break_ties).fit(x, y), 2 * np.random.default_rng(1).normal(size=(400, 4))
+    wins_all = fitted.decision_function(rows).max(axis=1) > 10.5
+    assert 20 < wins_all.sum() < 380
+    assert [fitted.predict(row[None])[0] for row in rows] == fitted.predict(rows).tolist()
+
+
+def test_equal_support_vectors_score_as_they_would_apart():
+    x, y = blobs(200, spread=3)
+    x, y = np.tile(x, (20, 1)), np.concatenate([np.tile(y, 19), 1 - y])
+    fitted = SVC(gamma=0.3, C=0.1).fit(x, y)
+    assert fitted.model_.scorer.everyone.size <= 200 < 1500 < fitted.report_.n_support
+    exact = reference.kernel_matrix(x[:200], fitted.support_vectors_, gamma=0.3) @ fitted.dual_coef_[0]
+    np.testing.assert_allclose(fitted.decision_function(x[:200]), exact + fitted.intercept_, atol=1e-10)

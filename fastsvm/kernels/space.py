@@ -95,7 +95,7 @@ class Space:
         """For each of rows[index], the sum over the lanes of weight K, and roundoff times that of |weight| K."""
         dtype = panels.values.dtype.type
         sums = np.empty((index.size, 2)) if weights.size else np.zeros((index.size, 2))
-        self._sweep(rows, index, panels, threads, (_for_lanes(weights, panels), sums, *_NO_STORING[dtype]))
+        self._sweep(rows, index, panels, threads, (for_lanes(weights, panels), sums, *_NO_STORING[dtype]))
         return sums
 
     def sums_both_ways(
@@ -109,7 +109,7 @@ class Space:
         partials.fill(0)
         sums, slots = np.empty((index.size, 2)), np.arange(index.size) // group * 2
         storing = partials.reshape(-1, panels.norms.size), slots, row_weights.astype(dtype)
-        self._sweep(self.rows, index, panels, threads, (_for_lanes(weights, panels), sums, *storing), group)
+        self._sweep(self.rows, index, panels, threads, (for_lanes(weights, panels), sums, *storing), group)
         return sums, partials.sum(axis=0, dtype=np.float64).T * np.array([1.0, ROUNDOFF[dtype]])
 
     def fill(self, rows: Rows, index: Array, panels: Panels, block: Array, slots: Array, threads: Threads) -> None:
@@ -137,7 +137,8 @@ def _storing(block: Array, slots: Array) -> tuple[Array, ...]:
     return nothing, _NO_SUMS, block, slots, nothing
 
 
-def _for_lanes(weights: Array, panels: Panels) -> Array:
+def for_lanes(weights: Array, panels: Panels) -> Array:
+    """In the panels' precision, with zeros for the spare lanes."""
     if weights.size == panels.norms.size and weights.dtype == panels.norms.dtype:
         return weights
     padded_weights = np.zeros(panels.norms.size if weights.size else 0, panels.norms.dtype)

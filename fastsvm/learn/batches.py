@@ -6,7 +6,8 @@ import numpy as np
 
 from fastsvm.learn.formulations import Fitted, Support
 from fastsvm.matrices import Array
-from fastsvm.model.machines import class_pairs, pair_number
+from fastsvm.model.machines import class_pairs
+from fastsvm.model.terms import pair_number
 from fastsvm.runs import Runs
 
 Batch: TypeAlias = Array  # a row for each pair, with its earlier class first

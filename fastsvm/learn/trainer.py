@@ -48,7 +48,7 @@ class Trainer:
             keys = self._row_keys()
             self.fingerprint = fingerprint(keys, data.target, data.weights)
             if not data.settings.hard_margin:
-                self.duplicates = Duplicates.find(data.matrix, keys, data.target, data.weights)
+                self.duplicates = Duplicates.find(data.matrix, lambda: keys, data.target, data.weights)
         self.weights = data.weights if self.duplicates is None else self.duplicates.weights
         self.members = self._members(self.weights)
         self.batches = self.members.batches(self._most_in_company())

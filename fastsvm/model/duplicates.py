@@ -1,5 +1,7 @@
 """Rows with the same features and target are solved, and scored, as one, with their weights added."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastsvm.matrices import Array, Matrix
@@ -21,14 +23,15 @@ class Duplicates:
         self._start[order[starts]], self._count[order[starts]] = starts, np.diff(starts, append=order.size)
 
     @classmethod
-    def find(cls, matrix: Matrix, keys: Array, target: Array, weights: Array) -> "Duplicates | None":
+    def find(cls, matrix: Matrix, keys: Callable[[], Array], target: Array, weights: Array) -> "Duplicates | None":
+        """`keys` gives the rows' hashes. None if merging would not pay."""
         rows = np.flatnonzero(weights > 0)
         if rows.size < LEAST_COPIED:
             return None
         # The row number takes the low bits, so that one plain sort gives the groups, each in row order.
         bits = np.uint64(weights.size.bit_length())
         labels = target[rows].astype(np.float64).view(np.uint64)
-        hashes = (keys[rows] + (labels ^ (labels >> np.uint64(32)))) * np.uint64(0x9E3779B97F4A7C15)
+        hashes = (keys()[rows] + (labels ^ (labels >> np.uint64(32)))) * np.uint64(0x9E3779B97F4A7C15)
         tagged = np.sort(hashes >> bits << bits | rows.astype(np.uint64))
         order, hashes = (tagged - (tagged >> bits << bits)).astype(np.int64), tagged >> bits
         repeats = np.flatnonzero(hashes[1:] == hashes[:-1]) + 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastsvm.matrices import Array, Matrix, compact
-from fastsvm.model.terms import Terms
+from fastsvm.model.terms import Terms, pair_number
 from fastsvm.threads import Threads
 
 
@@ -15,11 +15,6 @@ def class_pairs(count: int) -> Array:
     """The machines in their order, a row for each. A task without classes has the one pair (0, 0)."""
     codes = np.arange(count)
     return np.array((codes[:, None] < codes).nonzero()).T if count > 2 else np.array([[0, count - 1]])
-
-
-def pair_number(i: Any, j: Any, count: int) -> Any:
-    """Where classes i < j stand in that order."""
-    return i * (2 * count - i - 1) // 2 + j - i - 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ from fastsvm.kernels.function import Kernel
 from fastsvm.matrices import Array, Matrix, csr, is_sparse
 from fastsvm.model.machines import Machines
 from fastsvm.model.report import Report
-from fastsvm.model.scoring import Scorer, finite, make_scorer
+from fastsvm.model.scoring import LinearScorer, Scorer, finite
+from fastsvm.model.tile_scoring import PairScorer, SingleScorer
 from fastsvm.model.votes import class_scores, probabilities
 from fastsvm.settings import Settings
 from fastsvm.tables.encoding import Encoding
@@ -52,7 +53,7 @@ class Model:
             return self._in_batches(data, n_jobs, lambda *batch: self._chances(*batch).argmax(axis=1))
         if self.machines.intercepts.size == 1:
             return self._in_batches(data, n_jobs, self._signs).astype(np.intp)
-        return self._in_batches(data, n_jobs, lambda *batch: self.codes_from(self._scores(*batch)))
+        return self._in_batches(data, n_jobs, self._votes)
 
     def decision_function(self, data: Any, n_jobs: int | None = None) -> Array:
         """The score, which is positive for the second of two classes or an inlier; for more classes, one each."""
@@ -104,7 +105,14 @@ class Model:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return make_scorer(self.machines, self.kernel, self.settings.task != "outliers", Threads(usable_cores()))
+        machines, kernel = self.machines, self.kernel
+        if kernel.name in ("precomputed", "callable") or not machines.support.size:
+            return Scorer(machines, kernel)
+        if kernel.name == "linear":
+            return LinearScorer(machines, kernel, balanced=self.settings.task != "outliers")
+        return (SingleScorer if machines.intercepts.size == 1 else PairScorer)(
+            machines, kernel, Threads(usable_cores())
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "scorer"}  # packed for this processor
@@ -153,6 +161,11 @@ class Model:
         return (
             self._scores(matrix, threads)[:, 0] >= 0 if self._is_wider(matrix) else self.scorer.signs(matrix, threads)
         )
+
+    def _votes(self, matrix: Matrix, threads: Threads) -> Array:
+        is_lone = matrix.shape[0] == 1 and not self._is_wider(matrix)
+        winner = self.scorer.unbeaten(matrix, threads) if is_lone else -1
+        return np.array([winner], np.intp) if winner >= 0 else self.codes_from(self._scores(matrix, threads))
 
     def _scores(self, matrix: Matrix, threads: Threads) -> Array:
         if self._is_wider(matrix):

@@ -1,10 +1,10 @@
 """From one value per support vector to one sum per machine. A value serves every pair that its vector takes part in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner
+from fastsvm.jit import inner, jit_brief
 from fastsvm.kernels.vectors import lanes, load, padded, splat, store, to_next_line
 from fastsvm.matrices import LINE, Array
 from fastsvm.team import shared
@@ -13,6 +13,14 @@ from fastsvm.threads import Threads
 ONE = np.uint64(1)  # an unsigned index needs no test for being negative
 LANES = padded(1, np.float64)
 FEW_ROWS = LANES // 4  # up to this many are quicker one by one than in the lanes of a vector
+
+
+def pair_number(i: Any, j: Any, count: int) -> Any:
+    """The machine of classes i < j."""
+    return i * (2 * count - i - 1) // 2 + j - i - 1
+
+
+_pair_number = inner(pair_number)
 
 
 class Terms(NamedTuple):
@@ -28,6 +36,10 @@ class Terms(NamedTuple):
         room = (values.shape[1] + 1) * LANES + LINE if len(scores) > FEW_ROWS else 0
         work = np.empty((threads.members(len(scores), cost), room))
         threads.run(_add_sums, len(scores), cost, *self, values, scores, work, unit=LANES)
+
+    def unbeaten(self, values: Array, intercepts: Array, classes: int) -> int:
+        """For one row of values, the class that wins all of its pairs, or -1. It takes two pairs for each class."""
+        return _unbeaten(*self, values, intercepts, classes)
 
 
 @shared
@@ -62,14 +74,37 @@ def _add_sums(
         start += count
     for row in range(start, stop):
         for machine in range(starts.size - 1):
-            a = b = 0.0
-            first, last, is_odd = _span(starts, machine)
-            for term in range(first, last, ONE + ONE):
-                a += values[row, positions[term]] * coefficients[term]
-                b += values[row, positions[term + ONE]] * coefficients[term + ONE]
-            if is_odd:
-                a += values[row, positions[last]] * coefficients[last]
-            scores[row, machine] += a + b
+            scores[row, machine] += _lone_sum(starts, positions, coefficients, machine, values[row])
+
+
+@jit_brief
+def _unbeaten(
+    starts: Array, positions: Array, coefficients: Array, values: Array, intercepts: Array, classes: int
+) -> int:
+    best = 0
+    for turn in range(1, 2 * classes):  # the winner so far meets each later class, and then those before it
+        other = turn % classes
+        if turn >= classes and other == best:
+            break
+        machine = _pair_number(min(best, other), max(best, other), classes)
+        score = intercepts[machine] + _lone_sum(starts, positions, coefficients, machine, values[0])
+        if not abs(score) < np.inf or (turn >= classes and score < 0):
+            return -1
+        if turn < classes and score >= 0:
+            best = other
+    return best
+
+
+@inner
+def _lone_sum(starts: Array, positions: Array, coefficients: Array, machine: int, values: Array) -> float:
+    even = odd = 0.0
+    first, last, is_odd = _span(starts, machine)
+    for term in range(first, last, ONE + ONE):
+        even += values[positions[term]] * coefficients[term]
+        odd += values[positions[term + ONE]] * coefficients[term + ONE]
+    if is_odd:
+        even += values[positions[last]] * coefficients[last]
+    return even + odd
 
 
 @inner
