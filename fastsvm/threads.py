@@ -80,10 +80,10 @@ _crew = _Crew()
 
 
 class Threads:
-    """A budget of threads, the caller's among them. Results never depend on `count`."""
+    """A budget of threads, the caller's among them. Results never depend on `count`. Long work calls `tick` often."""
 
-    def __init__(self, count: int = 1, parent: "Threads | None" = None) -> None:
-        self.count = count
+    def __init__(self, count: int = 1, parent: "Threads | None" = None, tick: Callable[[], None] | None = None) -> None:
+        self.count, self._tick = count, tick
         self._parent = parent
         self._failed = False
         self.scratch: threading.local = parent.scratch if parent else threading.local()  # what lasts for one job
@@ -94,6 +94,8 @@ class Threads:
             raise CancelledError
         if self._parent is not None:
             self._parent.check()
+        if self._tick is not None:
+            self._tick()
 
     def buffer(self, name: str, shape: tuple[int, ...], dtype: type) -> Array:
         """An aligned array, which this thread's next of that name overwrites. Fresh memory is slow to touch."""

@@ -119,7 +119,7 @@ class Space:
     def _sweep(
         self, rows: Rows, index: Array, panels: Panels, threads: Threads, outputs: tuple[Array, ...], unit: int = 0
     ) -> None:
-        """`outputs` are the tile's last five arguments."""
+        """`outputs` are the tile's last five arguments. No chunk crosses a multiple of `unit`."""
         depth, count = panels.depth, index.size
         cost = panels.norms.size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3
         members, chunk = 1, 4
@@ -127,7 +127,7 @@ class Space:
             # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
             members, most = threads.members(count, cost), 32 if depth <= 192 else 128
             chunks = members * math.ceil(count / members / most)
-            chunk = 4 * math.ceil(count / chunks / 4)
+            chunk = math.gcd(most, unit) if unit else 4 * math.ceil(count / chunks / 4)
         arguments = rows, index, panels, self.formula, *_scratch(panels, chunk, members), *outputs
         threads.run(sweep, count, cost, *arguments, unit=unit or chunk)
 

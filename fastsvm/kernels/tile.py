@@ -67,6 +67,16 @@ def _curve(formula: Formula, x: Any, like: Array) -> Any:
     return (growth - one) / (growth + one)
 
 
+@inner
+def _add_by_lane(values: Array, row_weights: Array, block: Array, at: int) -> None:
+    total, magnitude = load(block, at), load(block, at + block.shape[1])
+    for place in range(row_weights.size):
+        row = load(values, place * lanes(values))
+        total, magnitude = fma(row, row_weights[place], total), fma(row, abs(row_weights[place]), magnitude)
+    store(block, at, total)
+    store(block, at + block.shape[1], magnitude)
+
+
 @shared
 def sweep(
     start: int,
@@ -88,7 +98,7 @@ def sweep(
     """Evaluate K(rows[index[i]], lane j) for these i and every j, `chunk` rows at a time.
 
     With `weights`, sums[i] becomes the sum over j of weights[j] K, and roundoff times that of |weights[j]| K.
-    With `row_weights`, the like sums over i are added to block[slots[i]] and the row after it.
+    With `row_weights`, the like sums over i are added to block[slots[i]] and the row after it; a chunk has one slot.
     With neither, store the values in block[slots[i]]. `all_work` and `all_places` have a row for each member.
     """
     work, places = all_work[member, to_next_line(all_work[member]) :], all_places[member]
@@ -118,11 +128,11 @@ def sweep(
                     accumulate(work, partials + 2 * place * part, values, weight)
                     accumulate(work, partials + (2 * place + 1) * part, values, magnitude)
                 if row_weights.size:
-                    at, own = slots[first + place] * block.shape[1] + lane, row_weights[first + place]
-                    store(block, at, fma(values, own, load(block, at)))
-                    store(block, at + block.shape[1], fma(values, abs(own), load(block, at + block.shape[1])))
+                    store(work, place * width, values)
                 elif not weights.size:
                     store(block, slots[first + place] * block.shape[1] + lane, values)
+            if row_weights.size:
+                _add_by_lane(work, row_weights[first : first + count], block, slots[first] * block.shape[1] + lane)
             if weights.size and ((lane // width + 1) % PANELS_PER_DRAIN == 0 or lane + width == size):
                 for place in range(count):
                     sums[first + place, 0] += drain(work, partials + 2 * place * part)

@@ -28,10 +28,10 @@ class Job:
         check_number("The cache's size", memory, "above 0", 0, math.inf, "(]")
         if time_limit is not None:
             check_number("The time limit", time_limit, "0 seconds or more", 0, math.inf, "[]")
-        self.threads, self.memory, self.checkpoint = threads, memory, checkpoint
+        self.tracker, self.memory, self.checkpoint = listener and Tracker(listener), memory, checkpoint
+        self.threads = Threads(threads.count, threads, self.tracker.repeat) if self.tracker else threads
         self.began = time.monotonic()
         self.deadline = math.inf if time_limit is None else self.began + time_limit
-        self.tracker = listener and Tracker(listener)
 
     @property
     def seconds(self) -> float:

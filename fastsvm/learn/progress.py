@@ -58,6 +58,7 @@ class Tracker:
 
     def plan(self, machines: int) -> None:
         self.machines, self.done = machines, 0
+        self.last: tuple[float, SupportsInt, float] | None = None
         self.began = self.reported = time.monotonic()
 
     def finish(self, machines: int, violation: float, support: SupportsInt) -> None:
@@ -72,11 +73,16 @@ class Tracker:
             support = backend.support_count
             self._report(violation, support, _share_done(violation, tol, support, backend))
 
-    def _is_due(self) -> bool:
-        return time.monotonic() - self.reported >= INTERVAL
+    def repeat(self) -> None:
+        """Keep the clock moving through a long step without rounds, such as the proof."""
+        if self.last and self._is_due(4 * INTERVAL):
+            self._report(*self.last)
+
+    def _is_due(self, interval: float = INTERVAL) -> bool:
+        return time.monotonic() - self.reported >= interval
 
     def _report(self, violation: float, support: SupportsInt, share_of_one: float) -> None:
-        self.reported = time.monotonic()
+        self.reported, self.last = time.monotonic(), (violation, support, share_of_one)
         seconds, share = self.reported - self.began, min(0.99, (self.done + share_of_one) / self.machines)
         left = seconds * (1 - share) / share if share > 0.02 else None
         self.listener(Progress(float(violation), int(support), seconds, left, share, self.done, self.machines))

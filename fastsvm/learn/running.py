@@ -41,15 +41,13 @@ class Watch(Threads):
     """A thread budget whose `check` also minds a deadline, and so stops a fit within a round."""
 
     def __init__(self, count: int, parent: Threads | None, deadline: float, tick: Callable[[], None] | None) -> None:
-        super().__init__(count, parent)
-        self.deadline, self.tick = deadline, tick
+        super().__init__(count, parent, tick)
+        self.deadline = deadline
 
     def check(self) -> None:
         super().check()
         if time.monotonic() >= self.deadline:
             raise OutOfTime
-        if self.tick:
-            self.tick()
 
 
 def run_here(study: Study, tasks: Sequence[Task], record: Record, watch: Watch, at_most: int) -> None:
