@@ -109,6 +109,10 @@ class Threads:
         """The most threads that `run` gives such a loop, and so how many buffers it needs."""
         return min(self.count, size, int(size * nanoseconds_each / SHORTEST_SHARE)) or 1
 
+    def long_unit(self, size: int) -> int:
+        """For a loop over the columns of stored rows, which come from memory faster in long pieces."""
+        return math.ceil(size / self.count / math.ceil(size / self.count / 16_384)) if size else 1
+
     def run(self, loop: Any, size: int, nanoseconds_each: float, *arguments: Any, unit: int = 1) -> None:
         """Run a `shared` loop over `size` items, in ranges that start at multiples of `unit`."""
         if size <= unit or size * nanoseconds_each < 2 * SHORTEST_SHARE:

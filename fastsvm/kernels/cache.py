@@ -63,7 +63,16 @@ class CachedGram(Gram):
         slots = self.slot_of[sources]
         held = slots >= 0
         totals, slots, held_weights = np.zeros((2, count)), slots[held], weights[held]
-        threads.run(_add_rows, count, slots.size * READ_COST, self.rows, slots, held_weights, totals, unit=1024)
+        threads.run(
+            _add_rows,
+            count,
+            slots.size * READ_COST,
+            self.rows,
+            slots,
+            held_weights,
+            totals,
+            unit=threads.long_unit(count),
+        )
         sums = totals.T[self.places[targets]] * np.array([1.0, ROUNDOFF[dtype]])
         if not held.all():
             sums += self.gram.sums(targets, sources[~held], weights[~held], dtype, threads)

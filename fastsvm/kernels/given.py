@@ -59,7 +59,17 @@ class PrecomputedGram(GivenGram):
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = np.zeros((targets.size, 2))
-        threads.run(_add_entries, targets.size, sources.size, self.matrix, sources, targets, weights, sums, unit=512)
+        threads.run(
+            _add_entries,
+            targets.size,
+            sources.size,
+            self.matrix,
+            sources,
+            targets,
+            weights,
+            sums,
+            unit=threads.long_unit(targets.size),
+        )
         sums[:, 1] *= ROUNDOFF[np.float64]
         return sums
 

@@ -40,7 +40,8 @@ class Duplicates:
         is_first = np.ones(rows.size, np.bool_)
         for part in np.array_split(repeats, 1 + repeats.size // 2048):  # a hash is a hint; the values decide
             later, earlier = order[part], order[part - 1]
-            is_first[part] = ((matrix[later] != matrix[earlier]).sum(axis=1) > 0) | (target[later] != target[earlier])
+            is_first[part] = target[later] != target[earlier]
+            is_first[part[(matrix[later] != matrix[earlier]).nonzero()[0]]] = True
         return cls(order, is_first, weights)
 
     def spread(self, rows: Array, shares: Array) -> tuple[Array, Array, Array]:
