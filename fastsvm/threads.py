@@ -101,7 +101,7 @@ class Threads:
         """An aligned array, which this thread's next of that name overwrites. Fresh memory is slow to touch."""
         size, memory = math.prod(shape), getattr(self.scratch, name, None)
         if memory is None or memory.size < size or memory.dtype != dtype:
-            memory = aligned(size + size // 2, dtype)
+            memory = aligned(size if memory is None else size + size // 2, dtype)
             setattr(self.scratch, name, memory)
         return memory[:size].reshape(shape)
 

@@ -12,13 +12,14 @@ from fastsvm.threads import Threads
 
 LEAST_SLAB, MOST_SLAB = 512, 2048  # lanes, where values serve twice
 TARGET_SLAB = 16_384  # lanes, where the targets are packed
-WIDEST = 1 << 20  # columns; every slab has a place for each
+WIDEST, DEEPEST = 1 << 20, 128  # columns: a slab has a place for each, and a target for each in the head
 
 
 def weighted_sums(space: Space, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
     """As Gram.sums, by the quickest of three ways."""
     if isinstance(space.layout, SparseLayout) and space.layout.has_tail:
-        if 128 <= sources.size <= targets.size / 3 and space.layout.width <= WIDEST and not space.direct:
+        packs_small = space.layout.width <= WIDEST and space.layout.depth <= DEEPEST and not space.direct
+        if packs_small and 128 <= sources.size <= targets.size / 3:
             return _past_targets(space, targets, sources, weights, dtype, threads)
     elif dtype is np.float64 and sources.size >= max(3 * LEAST_SLAB, targets.size / 4) and _contains(targets, sources):
         return _each_value_twice(space, targets, sources, weights, threads)

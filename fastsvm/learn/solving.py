@@ -22,6 +22,7 @@ class Solver:
     gram: Gram
     job: Job
     threads: Threads
+    side_by_side: bool = False  # whether the Gram can serve several runs at once
 
     def solve(self, problem: Problem, stopping: Stopping, names: Callable[[int], str] | None = None) -> Solution:
         """`names` gives each run's in the checkpoint. Without it, none is saved."""
@@ -33,10 +34,16 @@ class Solver:
         is_late = self.job.is_late and not 0 <= stopping.max_iter < LATE_STEPS
         stopping = stopping._replace(max_iter=LATE_STEPS) if is_late else stopping
         solution = self._solve_plainly(problem, stopping, saved_as)
-        for run in (solution.statuses == UNFINISHED).nonzero()[0].tolist():
+
+        def finish(run: int, threads: Threads) -> None:
             rest = replace(problem.part(run), start=solution.beta[runs[run]])
             left = stopping._replace(max_iter=stopping.max_iter - int(solution.steps[run]))
-            solution.go_on_with(run, runs[run], self._solve_in_rounds(rest, left, saved_as[run] if saved_as else None))
+            solution.go_on_with(
+                run, runs[run], self._solve_in_rounds(rest, left, saved_as[run] if saved_as else None, threads)
+            )
+
+        if unfinished := (solution.statuses == UNFINISHED).nonzero()[0].tolist():
+            self.threads.map(finish, unfinished, self.threads.count if self.side_by_side else 1)
         if is_late:
             solution.statuses[solution.statuses == MAX_ITER] = TIME_LIMIT
         return solution
@@ -44,7 +51,7 @@ class Solver:
     def refine(self, problem: Problem, stopping: Stopping) -> Solution:
         """Further work on one run, which is not worth reporting or saving."""
         stopping = stopping._replace(observer=lambda *_: self.job.is_late)
-        return rounds.solve(self._backend(problem), problem.hulls, stopping, self.threads)
+        return rounds.solve(self._backend(problem, self.threads), problem.hulls, stopping, self.threads)
 
     def _solve_plainly(self, problem: Problem, stopping: Stopping, names: list[str]) -> Solution:
         runs, tracker, checkpoint = problem.runs, self.job.tracker, self.job.checkpoint
@@ -60,8 +67,13 @@ class Solver:
             checkpoint.save_if_due()
         return solution
 
-    def _solve_in_rounds(self, problem: Problem, stopping: Stopping, name: str | None) -> Solution:
-        job, tracker, checkpoint, backend = self.job, self.job.tracker, self.job.checkpoint, self._backend(problem)
+    def _solve_in_rounds(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
+        job, tracker, checkpoint, backend = (
+            self.job,
+            self.job.tracker,
+            self.job.checkpoint,
+            self._backend(problem, threads),
+        )
         if checkpoint and name:
             checkpoint.follow(name, backend.solution)
         seen, tol = 0, stopping.tol  # were `observe` to refer to `stopping`, the cycle would keep the cache alive
@@ -69,21 +81,21 @@ class Solver:
         def observe(violation: float, backend: Backend) -> bool:
             nonlocal seen
             seen += 1
-            self.threads.check()
+            threads.check()
             if tracker:
                 tracker.observe(violation, tol, backend)
             if checkpoint:
                 checkpoint.save_if_due()
             return seen > 1 and job.is_late
 
-        solution = rounds.solve(backend, problem.hulls, stopping._replace(observer=observe), self.threads)
+        solution = rounds.solve(backend, problem.hulls, stopping._replace(observer=observe), threads)
         if checkpoint and name:
             checkpoint.store(name, solution.beta)
         if tracker:
             tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
         return solution
 
-    def _backend(self, problem: Problem) -> Backend:
+    def _backend(self, problem: Problem, threads: Threads) -> Backend:
         if isinstance(self.gram, RemoteGram):
-            return self.gram.backend(problem, self.threads)
-        return LocalBackend(self.gram, problem, self.threads)
+            return self.gram.backend(problem, threads)
+        return LocalBackend(self.gram, problem, threads)

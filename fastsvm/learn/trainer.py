@@ -108,7 +108,9 @@ class Trainer:
 
         if not side_by_side or self.kernel.function is not None:
             return [run(batch, job.threads) for batch in self.batches]
-        return job.threads.map(run, self.batches, CACHES if self.gram.cost > WORTH_CACHING else job.threads.count)
+        # A batch of several pairs can use several threads, which is the more even split unless such batches are many.
+        at_most = max(sum(len(batch) == 1 for batch in self.batches), len(self.batches) // 4)
+        return job.threads.map(run, self.batches, min(at_most, CACHES) if self.gram.cost > WORTH_CACHING else at_most)
 
     def fit_batch(
         self, batch: Batch, settings: Settings, start: WarmStart | None, memory: float, threads: Threads
@@ -118,7 +120,7 @@ class Trainer:
             settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
         gram = self.gram if len(batch) > 1 else self.cached_gram(examples.rows, memory)
         guess = start.guess(batch, examples, settings, gram, threads) if start else None
-        solver = Solver(gram, self.job, threads)
+        solver = Solver(gram, self.job, threads, side_by_side=len(batch) > 1)
         fitting = MachineFit(batch, settings, solver, self.machines > 1)
         try:
             fitted = fitting.solve(examples, guess)

@@ -33,9 +33,9 @@ from fastsvm.team import shared
 from fastsvm.threads import Threads
 
 MOST_VARIABLES = 50_000
-BUDGET, BUDGET_EACH = 1e6, 40  # nanoseconds for a problem's rows, and as much for its steps; more for each variable
-LEAST_ROWS = 48  # where the budget pays for fewer, it is not worth starting
-TRIAL_FROM, TRIAL_SIZE, TRIAL_STEPS = 1100, 250, 50  # variables; a larger problem must look easy from a sample
+TRIAL_PAIR_FROM = 700  # variables, from which a batch is tried on its first run
+TRIAL_SAMPLE_FROM, TRIAL_SAMPLE, TRIAL_STEPS = 1100, 250, 50  # and a lone run on a sample, for a few steps
+LEAST_ROWS = 48
 ALL_AT_ONCE = 64  # up to this many rows are quicker computed together than on demand
 PATIENCE = 50  # steps for each variable, after which Newton steps may do better
 STAGES = 6
@@ -52,43 +52,56 @@ class _Rules(NamedTuple):
 
 
 def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
-    runs, samples, most = problem.runs, problem.samples, int(problem.runs.sizes.max())
-    statuses, steps, counts = (
-        np.full(runs.count, UNFINISHED),
-        np.zeros(runs.count, np.int64),
-        np.zeros((runs.count, *COUNTS)),
+    """A failed attempt costs a good part of what rounds do, so a smaller one first shows whether it is worth it."""
+    most, trial = int(problem.runs.sizes.max()), None
+    if not _rows_allowed(gram, problem):
+        return _unfinished(problem)
+    if problem.runs.count > 1 and most > TRIAL_PAIR_FROM:
+        trial = _attempt(gram, problem.part(0), stopping, threads)
+    elif most > TRIAL_SAMPLE_FROM:
+        sample = problem.take(np.arange(0, most, most // TRIAL_SAMPLE | 1))
+        trial = _attempt(gram, sample, Stopping(stopping.tol, TRIAL_STEPS), threads)
+    is_promising = trial is None or trial.statuses[0] == CONVERGED
+    return _attempt(gram, problem, stopping, threads) if is_promising else _unfinished(problem)
+
+
+def _unfinished(problem: Problem) -> Solution:
+    runs = problem.runs.count
+    return Solution(
+        problem.start.copy(), np.full(runs, UNFINISHED), np.zeros(runs, np.int64), np.zeros((runs, *COUNTS))
     )
-    width = padded(most, np.float64)
-    budget = BUDGET + BUDGET_EACH * width
-    height = most if most <= ALL_AT_ONCE else min(most, int(budget / (width * gram.lazy_cost)))
-    if not _is_promising(gram, problem, stopping, height, threads):
-        return Solution(problem.start.copy(), statuses, steps, counts)
+
+
+def _budget(variables: int) -> float:
+    """Nanoseconds for a problem's rows, and as many for its steps."""
+    return 1e6 + 40 * variables
+
+
+def _rows_allowed(gram: Gram, problem: Problem) -> int:
+    """For each run; 0 where they would be too few to be worth starting."""
+    most = int(problem.runs.sizes.max())
+    if gram.lazy_cost == np.inf or most > MOST_VARIABLES:
+        return 0
+    rows = most if most <= ALL_AT_ONCE else min(most, int(_budget(most) / most / max(1.0, gram.lazy_cost)))
+    return rows if rows >= max(min(most, LEAST_ROWS), np.count_nonzero(problem.start) / problem.runs.count) else 0
+
+
+def _attempt(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
+    runs, samples, most = problem.runs, problem.samples, int(problem.runs.sizes.max())
+    solution, height, width = _unfinished(problem), _rows_allowed(gram, problem), padded(most, np.float64)
+    if not height:
+        return solution
     max_iter = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
-    patience = min(max_iter, PATIENCE * max(most, 100), int(budget / (60 + 0.5 * width)))
+    patience = min(max_iter, PATIENCE * max(most, 100), int(_budget(most) / (60 + 0.5 * width)))
     rules = _Rules(problem.groups, float(stopping.tol), stopping.proof, max_iter, patience)
     cost = 2000 + height * width * (1 + gram.lazy_cost)
     members = threads.members(runs.count, cost)
     lazy, _alive = lazy_rows(gram, samples, most, height, members, threads)
     table, hulls = problem.table(), NO_HULLS if problem.hulls is None else problem.hulls
-    variables = samples, gram.diagonal(samples), gram.sizes(samples), table
+    posed = samples, gram.diagonal(samples), gram.sizes(samples), table, runs.edges, hulls, rules
     work = threads.buffer("plain", (members, WORK_ROWS * width), np.float64)
-    threads.run(
-        _solve_each, runs.count, cost, lazy, *variables, runs.edges, hulls, rules, work, statuses, steps, counts
-    )
-    return Solution(table[BETA], statuses, steps, counts)
-
-
-def _is_promising(gram: Gram, problem: Problem, stopping: Stopping, height: int, threads: Threads) -> bool:
-    """`height` is how many rows each problem may have."""
-    runs, most = problem.runs.count, problem.runs.sizes.max()
-    if gram.lazy_cost == np.inf or most > MOST_VARIABLES or height < min(most, LEAST_ROWS):
-        return False
-    if np.count_nonzero(problem.start) > height * runs:
-        return False
-    if runs > 1 or most < TRIAL_FROM:
-        return True
-    sample = problem.take(np.arange(0, most, most // TRIAL_SIZE | 1))
-    return solve(gram, sample, Stopping(stopping.tol, TRIAL_STEPS), threads).statuses[0] == CONVERGED
+    threads.run(_solve_each, runs.count, cost, lazy, *posed, work, solution.statuses, solution.steps, solution.counts)
+    return solution._replace(beta=table[BETA])
 
 
 @shared
