@@ -16,12 +16,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastsvm.jit import inner, jit
+from fastsvm.jit import inner, jit, jit_brief
 from fastsvm.matrices import Array
 
 # A board is an array of int64. Helpers numbered below MEMBERS may join its loop; 0 closes it. INSIDE counts those that
 # may be using the loop's arguments, which lie from ARGUMENTS on. What is written often has a cache line of its own.
 MEMBERS, CODE, STOP, STEP, FAILED, NEXT, INSIDE, ARGUMENTS, BOARD_SIZE = 0, 1, 2, 3, 4, 16, 32, 48, 256
+# In place of a number of members: a loop that is shorter than the wait to get the GIL back, and so keeps it.
+BRIEF = -1
 
 Step: TypeAlias = tuple[Any, tuple[Any, ...]]  # a shared loop, and its arguments
 
@@ -35,21 +37,23 @@ def shared(body: Callable[..., None], **options: Any) -> Any:
     post = _poster(compiled)
 
     def loop(board: Array, members: int, start: int, stop: int, step: int, *arguments: Any) -> None:
-        if members != 1:
+        if members != BRIEF:
             board[CODE] = post(board[ARGUMENTS:], arguments)
-        if members > 1:
+        if members > 0:
             board[NEXT], board[STOP], board[STEP], board[FAILED] = start, stop, step, stop
+            thread = _release_gil()
             _add(board, MEMBERS, members)
             _take_ranges(board, 0)
             _add(board, MEMBERS, -members)
             while _read(board, INSIDE):
                 _give_way()
+            _acquire_gil(thread)
             start = board[FAILED]  # a range that raised is done again here, where its exception can get out
         if start < stop:
             compiled(start, stop, np.int64(0), *arguments)
 
     loop.__qualname__ = f"{body.__module__}.{body.__name__}"  # names its file in the cache
-    return jit(loop)
+    return jit_brief(loop)
 
 
 def shared_sums(body: Callable[..., None]) -> Any:
@@ -161,3 +165,5 @@ def _read(_: Any, board: Any, place: Any) -> Any:
 
 # A thread that waits offers its core to any other, so more threads than cores do no harm.
 _give_way = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
+_release_gil = types.ExternalFunction("PyEval_SaveThread", types.voidptr())
+_acquire_gil = types.ExternalFunction("PyEval_RestoreThread", types.void(types.voidptr))

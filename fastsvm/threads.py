@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastsvm.matrices import Array, aligned
-from fastsvm.team import BOARD_SIZE, serve
+from fastsvm.team import BOARD_SIZE, BRIEF, serve
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -115,10 +115,10 @@ class Threads:
 
     def run(self, loop: Any, size: int, nanoseconds_each: float, *arguments: Any, unit: int = 1) -> None:
         """Run a `shared` loop over `size` items, in ranges that start at multiples of `unit`."""
-        if size <= unit or size * nanoseconds_each < 2 * SHORTEST_SHARE:
-            loop(_NO_BOARD, 1, 0, size, size, *arguments)
+        if size * nanoseconds_each < 2 * SHORTEST_SHARE:
+            loop(_NO_BOARD, BRIEF, 0, size, size, *arguments)
             return
-        members = self.members(size, nanoseconds_each)
+        members = self.members(size, nanoseconds_each) if size > unit else 1
         units = min(size / members / RANGES, LONGEST_RANGE / nanoseconds_each) / unit
         step = unit * max(1, int(units))
         span = step * members * max(1, int(LONGEST_CALL / nanoseconds_each / step))

@@ -185,7 +185,7 @@ def test_many_categories_stay_sparse(client, tmp_path, rng):
 
 
 def test_interrupted_fit_resumes_from_its_checkpoint(cli, on_cluster, tmp_path, monkeypatch):
-    before_call(monkeypatch, ShardedBackend, "offer", 4, lambda: signal.raise_signal(signal.SIGINT))
+    before_call(monkeypatch, ShardedBackend, "offer", 2, lambda: signal.raise_signal(signal.SIGINT))
     command = "train", write_folder(tmp_path / "data", *blobs(ROWS, classes=3)), "-o", "m.npz", "--json"
     assert "resumes" in cli(*command, "--checkpoint", "c", *on_cluster, code=130).stderr
     resumed = json.loads(cli(*command, "--checkpoint", "c", *on_cluster).stdout)

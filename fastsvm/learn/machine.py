@@ -34,12 +34,11 @@ class MachineFit:
     batch: Batch
     settings: Settings
     solver: Solver
-    one_of_many: bool = False
 
     def solve(self, examples: Examples, guess: Array | None = None, suffix: str = "") -> Fitted:
         settings = self.settings
         problem = pose(settings, examples, self.solver.gram, guess)
-        stopping = Stopping(tolerance(settings), settings.max_iter, settings.shrinking, None, self.one_of_many)
+        stopping = Stopping(tolerance(settings), settings.max_iter, settings.shrinking)
         solution = self.solver.solve(problem, stopping, lambda run: "{}-{}{}".format(*self.batch[run], suffix))
         if settings.hard_margin:
             if NO_MARGIN in solution.statuses:
@@ -52,7 +51,7 @@ class MachineFit:
         """The sigmoids. Each fold starts from the whole solution, and needs neither a proof nor a checkpoint."""
         settings, (runs, rows, target, _), guess = self.settings, examples, whole.by_example(examples)
         guess /= 1.0 if settings.hard_margin else bounds(settings, examples.weights)
-        stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, True, None, self.one_of_many, proof=False)
+        stopping = Stopping(max(settings.tol, FOLD_TOL), settings.max_iter, proof=False)
         own = self._scores(whole, runs.owners, rows)
         # Examples far outside the margin stay outside it in a fold. But nu counts them, so it needs them all.
         matters = (own * target < FOLD_MARGIN) | (settings.nu is not None)

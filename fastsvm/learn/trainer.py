@@ -121,7 +121,7 @@ class Trainer:
         gram = self.gram if len(batch) > 1 else self.cached_gram(examples.rows, memory)
         guess = start.guess(batch, examples, settings, gram, threads) if start else None
         solver = Solver(gram, self.job, threads, side_by_side=len(batch) > 1)
-        fitting = MachineFit(batch, settings, solver, self.machines > 1)
+        fitting = MachineFit(batch, settings, solver)
         try:
             fitted = fitting.solve(examples, guess)
         except NoMargin as failure:

@@ -47,7 +47,7 @@ class _Run:
         self.limit = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
         self.steps = 0
         self.noise = 0.0  # what float64 rounding could add to the violation, at the last proof
-        self.working_set = WorkingSet(backend, stopping.one_of_many)
+        self.working_set = WorkingSet(backend)
         self.patience = 100 + backend.size // 10  # rounds in a stage
         self.restored_early = False
 

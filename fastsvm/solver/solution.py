@@ -26,7 +26,6 @@ class Stopping(NamedTuple):
     max_iter: int = -1  # SMO and Newton steps; negative for no limit
     shrinking: bool = True
     observer: Observer | None = None
-    one_of_many: bool = False  # whether the fit has other machines, which may run at the same time
     proof: bool = True  # False for a rough answer, whose figures come from the working precision
 
 

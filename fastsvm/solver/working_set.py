@@ -12,18 +12,17 @@ from fastsvm.solver.tally import Tally
 
 FIRST_BLOCK = 192
 LARGE_BLOCK = 1984  # not a power of two, whose rows would compete for the same cache sets
-SIDE_BY_SIDE_BLOCK = 1400  # beside other fits, one wasteful block beats many rounds, which queue for the GIL
+WHOLE_BLOCK = 2500  # up to this size, one block beats many rounds, however few of its rows are used
 CAP = 0.1  # of the violation, at least; see Ranking
 
 
 class WorkingSet:
-    def __init__(self, backend: Backend, one_of_many: bool) -> None:
+    def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.size = FIRST_BLOCK if backend.size < 20 * SMALL_BLOCK else SMALL_BLOCK
-        # Up to this many active variables are taken all at once.
-        self.whole = SIDE_BY_SIDE_BLOCK if one_of_many else SMALL_BLOCK
-        if backend.value_cost > WORTH_CACHING:
-            self.whole = FIRST_BLOCK
+        # Up to this many active variables are taken all at once. A linear kernel's rounds are too cheap for more.
+        cost = backend.value_cost
+        self.whole = FIRST_BLOCK if cost > WORTH_CACHING else WHOLE_BLOCK if cost else SMALL_BLOCK
         self.kept: Array = np.empty(0, np.int64)
         self.cap, self.ranking = CAP, Ranking()
 
