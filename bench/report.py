@@ -119,6 +119,18 @@ def commands(result):
     return f"{table(header, rows)}\n\n`--help` takes {result['help']:.2f} s.{native}"
 
 
+def larger_commands(cases):
+    rows = [
+        [
+            *(name, f"{case['megabytes']:.0f}"),
+            *(f"{case[command]:.2f} / {case['script ' + command]:.2f}" for command in ("train", "predict")),
+            *(f"{case[command]:.2f}" for command in ("explain", "tune")),
+        ]
+        for name, case in cases.items()
+    ]
+    return table(["CSV file", "MB", "`train` / script, s", "`predict` / script, s", "`explain`, s", "`tune`, s"], rows)
+
+
 def plot(points):
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -152,6 +164,7 @@ def write(paths):
         f"### Predict\n\n{predictions(suite)}",
         f"### Corners, over scikit-learn\n\n{corners(results['test_corner'])}",
         f"### Whole commands\n\n{commands(results['test_small_file'][None])}",
+        larger_commands(results["test_larger_file"]),
         "### Scaling\n\n![Seconds to fit against rows](scaling.png)",
     ]
     plot(results["test_rows"])

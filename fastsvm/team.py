@@ -22,8 +22,8 @@ from fastsvm.matrices import Array
 # A board is an array of int64. Helpers numbered below MEMBERS may join its loop; 0 closes it. INSIDE counts those that
 # may be using the loop's arguments, which lie from ARGUMENTS on. What is written often has a cache line of its own.
 MEMBERS, CODE, STOP, STEP, FAILED, NEXT, INSIDE, ARGUMENTS, BOARD_SIZE = 0, 1, 2, 3, 4, 16, 32, 48, 256
-# In place of a number of members: a loop that is shorter than the wait to get the GIL back, and so keeps it.
-BRIEF = -1
+# In place of a number of members: run at once and keep the GIL, which takes longer to get back; or only post the loop.
+BRIEF, BIND = -1, 0
 
 Step: TypeAlias = tuple[Any, tuple[Any, ...]]  # a shared loop, and its arguments
 
@@ -63,7 +63,7 @@ def shared_sums(body: Callable[..., None]) -> Any:
 
 def bind(loop: Any, board: Array, *arguments: Any) -> None:
     """Leave a shared loop on a board, for `call`. The board only points to the arrays: the caller must keep them."""
-    loop(board, 0, 0, 0, 0, *arguments)
+    loop(board, BIND, 0, 0, 0, *arguments)
 
 
 @inner
@@ -148,9 +148,8 @@ def _add(_: Any, board: Any, place: Any, amount: Any) -> Any:
     """Atomically. Returns what was there before."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.atomic_rmw(
-            "add", builder.gep(_start(context, builder, signature, values), [values[1]]), values[2], "seq_cst"
-        )
+        word = builder.gep(_start(context, builder, signature, values), [values[1]])
+        return builder.atomic_rmw("add", word, values[2], "seq_cst")
 
     return types.int64(board, types.int64, types.int64), lower
 

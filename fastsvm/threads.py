@@ -1,10 +1,13 @@
-"""Sharing work among threads. Compiled code releases the GIL, so a plain pool is safe under fork and nesting."""
+"""Sharing work among threads: `run` for one compiled loop, and `map` for Python tasks.
+
+Both draw on a plain pool, which is safe under fork and nesting. team.py has the compiled side of `run`.
+"""
 
 import math
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -18,9 +21,9 @@ from fastsvm.team import BOARD_SIZE, BRIEF, serve
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# In nanoseconds: the least work that repays another thread, the most by which threads finish apart, and the wait for
-# a Ctrl-C.
-SHORTEST_SHARE, LONGEST_RANGE, LONGEST_CALL = 15e3, 50e3, 40e6
+SHORTEST_SHARE = 15e3  # nanoseconds of work that repay another thread
+LONGEST_RANGE = 50e3  # and by which threads may finish apart
+LONGEST_CALL = 40e6  # and that a Ctrl-C may have to wait
 PATIENCE = 8000  # looks at an empty board, two or three milliseconds in all, before a helper goes to sleep
 RANGES = 4  # for each thread, at least
 _NO_BOARD = np.zeros(0, np.int64)
@@ -62,18 +65,12 @@ class _Crew(threading.local):
     def board_for(self, members: int) -> Array:
         """Wakes those that have gone to sleep, without waiting for them."""
         if self.process != os.getpid():  # a forked child has the board, but none of the helpers
-            self.process, self.board, self.awake = os.getpid(), np.zeros(BOARD_SIZE, np.int64), set[int]()
+            self.process, self.board, self.helpers = os.getpid(), np.zeros(BOARD_SIZE, np.int64), dict[int, Future]()
         for member in range(1, members):
-            if member not in self.awake:
+            if member not in self.helpers or self.helpers[member].done():
                 serve(self.board, 0, 0)  # compiled here, where a Ctrl-C can stop that
-                self.awake.add(member)
-                _pool(self.process).submit(_help, self.board, member, self.awake)
+                self.helpers[member] = _pool(self.process).submit(serve, self.board, member, PATIENCE)
         return self.board
-
-
-def _help(board: Array, member: int, awake: set[int]) -> None:
-    serve(board, member, PATIENCE)
-    awake.discard(member)
 
 
 _crew = _Crew()
@@ -114,7 +111,10 @@ class Threads:
         return math.ceil(size / self.count / math.ceil(size / self.count / 16_384)) if size else 1
 
     def run(self, loop: Any, size: int, nanoseconds_each: float, *arguments: Any, unit: int = 1) -> None:
-        """Run a `shared` loop over `size` items, in ranges that start at multiples of `unit`."""
+        """Run a `shared` loop over `size` items, in ranges that start at multiples of `unit`.
+
+        Which thread takes which range is left to chance, so an item's result must depend on neither.
+        """
         if size * nanoseconds_each < 2 * SHORTEST_SHARE:
             loop(_NO_BOARD, BRIEF, 0, size, size, *arguments)
             return

@@ -212,3 +212,11 @@ def test_every_option_is_in_the_docs(command):
     docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     options = [option for parameter in program.get_command(None, command).params for option in parameter.opts]
     assert [option for option in options if option.startswith("-") and option not in docs] == []
+
+
+def test_a_stopped_fit_with_probabilities_is_resumed(cli):
+    command = "train", write_csv("a.csv", *blobs(900, spread=2)), "-o", "m.npz", "--json", "--probability"
+    cli(*command, "--checkpoint", "c", "--max-iter", 40, code=3)
+    resumed, fresh = (json.loads(cli(*command, *more).stdout) for more in (("--checkpoint", "c"), ()))
+    assert "Resumed from c." in resumed["notes"]
+    assert resumed["dual_objective"] == pytest.approx(fresh["dual_objective"], rel=1e-5)

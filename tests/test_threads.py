@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastsvm import SVC, SVR, NuSVC
+from fastsvm.learn.job import Job
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 from fastsvm.solver.selection import Ranking, select
 from fastsvm.team import shared
@@ -95,3 +96,12 @@ def test_a_selection_has_the_worst_pair_and_fills_its_places(seed, groups, count
         for bound, sign in ((LOWER, 1), (UPPER, -1)):
             scores = np.where((table[GROUP] == group) & (table[BETA] != table[bound]), sign * table[ERROR], -np.inf)
             assert scores[chosen].max() == scores[active].max()
+
+
+def test_progress_is_repeated_through_a_step_without_rounds(monkeypatch):
+    monkeypatch.setattr("fastsvm.learn.progress.INTERVAL", 0.0)
+    reports = []
+    job = Job(2, listener=reports.append)
+    job.tracker.finish(0, 0.5, 7)
+    visited(job.threads, 10, 1e9)
+    assert len(reports) > 2 and {(report.violation, report.support_vectors) for report in reports} == {(0.5, 7)}

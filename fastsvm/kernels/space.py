@@ -79,7 +79,7 @@ class Space:
         unit = padded(1, dtype)
         for loop, arguments in self.layout.packing(self.rows, index, panels):
             threads.run(loop, index.size, FETCH_COST + panels.depth, *arguments, unit=unit)
-            unit = index.size
+            unit = index.size  # only the first can be shared
         return panels
 
     def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:

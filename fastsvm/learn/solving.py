@@ -25,7 +25,7 @@ class Solver:
     side_by_side: bool = False  # whether the Gram can serve several runs at once
 
     def solve(self, problem: Problem, stopping: Stopping, names: Callable[[int], str] | None = None) -> Solution:
-        """`names` gives each run's in the checkpoint. Without it, none is saved."""
+        """Plain SMO for all runs, then rounds for those that it leaves. Only runs with `names` are checkpointed."""
         runs, checkpoint, saved_as = problem.runs, self.job.checkpoint, []
         if checkpoint and names:
             saved_as = [names(run) for run in range(runs.count)]
@@ -38,9 +38,8 @@ class Solver:
         def finish(run: int, threads: Threads) -> None:
             rest = replace(problem.part(run), start=solution.beta[runs[run]])
             left = stopping._replace(max_iter=stopping.max_iter - int(solution.steps[run]))
-            solution.go_on_with(
-                run, runs[run], self._solve_in_rounds(rest, left, saved_as[run] if saved_as else None, threads)
-            )
+            later = self._solve_in_rounds(rest, left, saved_as[run] if saved_as else None, threads)
+            solution.go_on_with(run, runs[run], later)
 
         if unfinished := (solution.statuses == UNFINISHED).nonzero()[0].tolist():
             self.threads.map(finish, unfinished, self.threads.count if self.side_by_side else 1)
@@ -68,12 +67,8 @@ class Solver:
         return solution
 
     def _solve_in_rounds(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
-        job, tracker, checkpoint, backend = (
-            self.job,
-            self.job.tracker,
-            self.job.checkpoint,
-            self._backend(problem, threads),
-        )
+        job, tracker, checkpoint = self.job, self.job.tracker, self.job.checkpoint
+        backend = self._backend(problem, threads)
         if checkpoint and name:
             checkpoint.follow(name, backend.solution)
         seen, tol = 0, stopping.tol  # were `observe` to refer to `stopping`, the cycle would keep the cache alive

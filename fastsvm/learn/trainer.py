@@ -75,12 +75,9 @@ class Trainer:
         if self.kernel.name == "precomputed":
             return PrecomputedGram(matrix, threads)
         if self.kernel.name == "callable":
-            is_small = matrix.shape[0] <= BLOCK
-            return (
-                PrecomputedGram(call_kernel(self.kernel, matrix, matrix), threads)
-                if is_small
-                else CallableGram(matrix, self.kernel)
-            )
+            if matrix.shape[0] <= BLOCK:  # one call gives it all
+                return PrecomputedGram(call_kernel(self.kernel, matrix, matrix), threads)
+            return CallableGram(matrix, self.kernel)
         return TileGram(matrix, self.kernel, threads)
 
     def fit(self, warm: Model | None = None, settings: Settings | None = None) -> Model:
@@ -92,9 +89,8 @@ class Trainer:
         if job.tracker:
             job.tracker.plan(self.machines * (1 + FOLDS * settings.probability))
         start = None if warm is None else WarmStart(warm, data, self.duplicates)
-        fitted = self._with_copies(
-            join(self.batches, self._fit_batches(settings, start), self.members.sizes.size), settings
-        )
+        joined = join(self.batches, self._fit_batches(settings, start), self.members.sizes.size)
+        fitted = self._with_copies(joined, settings)
         origin = self.gram.centre if isinstance(self.gram, LinearGram) else None
         return assemble(data, settings, fitted, origin, self.fingerprint, job)
 

@@ -35,10 +35,10 @@ from fastsvm.threads import Threads
 MOST_VARIABLES = 50_000
 TRIAL_PAIR_FROM = 700  # variables, from which a batch is tried on its first run
 TRIAL_SAMPLE_FROM, TRIAL_SAMPLE, TRIAL_STEPS = 1100, 250, 50  # and a lone run on a sample, for a few steps
-LEAST_ROWS = 48
+LEAST_ROWS = 48  # that the budget must pay for
 ALL_AT_ONCE = 64  # up to this many rows are quicker computed together than on demand
 PATIENCE = 50  # steps for each variable, after which Newton steps may do better
-STAGES = 6
+STAGES = 6  # of SMO between proofs; hulls need several, since their goal moves with the margin
 
 _count, _judge, _smo = map(as_part, (count, judge, smo))
 

@@ -32,7 +32,7 @@ from fastsvm.threads import Threads
 
 BLOCK_GOAL = 0.1  # of the violation that a round starts with
 LEAST_GOAL = 0.3  # of a stage's goal, for a block
-FLOAT32_FROM = 400  # variables; fewer are solved in one float64 round, which is its own proof
+FLOAT32_FROM = 400  # variables; where fewer are one block, a float64 round is cheap, and is its own proof
 FLOAT32_NOISE = 1e-3  # the most that a typical float32 term may be off
 
 
