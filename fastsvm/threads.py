@@ -69,7 +69,8 @@ class _Crew(threading.local):
         for member in range(1, members):
             if member not in self.helpers or self.helpers[member].done():
                 serve(self.board, 0, 0)  # compiled here, where a Ctrl-C can stop that
-                self.helpers[member] = _pool(self.process).submit(serve, self.board, member, PATIENCE)
+                with suppress(RuntimeError):  # no more threads can start, as when the interpreter is ending
+                    self.helpers[member] = _pool(self.process).submit(serve, self.board, member, PATIENCE)
         return self.board
 
 

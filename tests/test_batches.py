@@ -143,3 +143,18 @@ def test_equal_support_vectors_score_as_they_would_apart():
     assert fitted.model_.scorer.everyone.size <= 200 < 1500 < fitted.report_.n_support
     exact = reference.kernel_matrix(x[:200], fitted.support_vectors_, gamma=0.3) @ fitted.dual_coef_[0]
     np.testing.assert_allclose(fitted.decision_function(x[:200]), exact + fitted.intercept_, atol=1e-10)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+def test_a_featherweight_class_may_be_either_one():
+    x, y = blobs(100)
+    first, second = (NuSVC(nu=0.3, class_weight={light: 1e-18}).fit(x, y) for light in (0, 1))
+    assert (set(first.predict(x)), set(second.predict(x))) == ({1}, {0})
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_machine_without_a_margin_gives_the_base_rate():
+    x, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 4 == 0
+    fitted = NuSVC(nu=0.05, kernel="linear", probability=True).fit(x, y)
+    assert fitted.report_.status == "stalled"
+    np.testing.assert_allclose(fitted.predict_proba(x)[:, 1], 0.25, atol=0.01)

@@ -220,3 +220,10 @@ def test_a_stopped_fit_with_probabilities_is_resumed(cli):
     resumed, fresh = (json.loads(cli(*command, *more).stdout) for more in (("--checkpoint", "c"), ()))
     assert "Resumed from c." in resumed["notes"]
     assert resumed["dual_objective"] == pytest.approx(fresh["dual_objective"], rel=1e-5)
+
+
+def test_a_checkpoint_allows_for_rounding_in_gamma_and_for_no_more(cli):
+    command = "train", MOONS, "-o", "m.npz", "--checkpoint", "c", "--max-iter", 5, "--gamma"
+    cli(*command, 0.06249999999999947, code=3)
+    assert "Resumed from c." in cli(*command, 0.06250000000000039, code=3).output
+    assert "other settings" in cli(*command, 0.062501, code=1).stderr

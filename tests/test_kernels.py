@@ -152,3 +152,13 @@ def test_paired_sums_match_numpy(form, rng):
         np.testing.assert_allclose(
             sums[own], exact[np.ix_(targets[own], sources[theirs])] @ weights[theirs], atol=1e-12
         )
+
+
+def test_packed_targets_are_not_kept_past_their_budget(rng, monkeypatch):
+    monkeypatch.setattr("fastsvm.kernels.sums.MOST_KEPT", 10_000)
+    gram, threads = (
+        TileGram(sparse.vstack([matrix("tail", rng)] * 3, format="csr"), Kernel("rbf", 0.02), ONE),
+        Threads(),
+    )
+    gram.sums(np.arange(900), np.arange(200), np.ones(200), np.float32, threads)
+    assert not hasattr(threads.scratch, "targets")

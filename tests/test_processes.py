@@ -206,3 +206,18 @@ def test_the_tile_is_right_and_vectorised_on_lesser_processors(name, features, i
 def test_fuzzing_with_bounds_checks(kind, usual):
     outcomes = json.loads(run("-m", "tests.fuzz", kind, 300, NUMBA_BOUNDSCHECK="1")[0])
     assert outcomes[usual] > 200 and "failed" not in outcomes
+
+
+def test_a_thread_that_outlives_the_script_can_still_predict():
+    script = """if True:
+        import threading, fastsvm
+        from tests.examples import blobs
+        x, y = blobs(3000, spread=2)
+        fitted = fastsvm.SVC(n_jobs=1).fit(x, y)
+        expected = fitted.predict(x)
+        def later():
+            threading.main_thread().join()
+            print((fitted.set_params(n_jobs=2).predict(x) == expected).all())
+        threading.Thread(target=later).start()
+    """
+    assert run("-c", script)[0] == "True\n"

@@ -44,7 +44,7 @@ class Gram(ABC):
         raise NotImplementedError
 
     def diagonal(self, rows: Array) -> Array:
-        """About K(x, x), which goes with `row_steps`."""
+        """Roughly K(x, x). With `row_steps`, it only steers the choice of a step's partner."""
         raise NotImplementedError
 
     def sizes(self, rows: Array) -> Array:

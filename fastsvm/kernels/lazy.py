@@ -3,6 +3,8 @@
 The Gram names the shared loops that would do the work, and they are bound to one thread's buffers beforehand.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +31,9 @@ class LazyRows(NamedTuple):
     boards: Array  # a bound loop for each step: the last computes rows, and those before it take in the columns
 
 
-def lazy_rows(
-    gram: Gram, samples: Array, most: int, height: int, members: int, threads: Threads
-) -> tuple[LazyRows, object]:
-    """For up to `most` of these samples at a time, and `height` rows. The boards point into the second result."""
+@contextmanager
+def lazy_rows(gram: Gram, samples: Array, most: int, height: int, members: int, threads: Threads) -> Iterator[LazyRows]:
+    """For up to `most` of these samples at a time, and `height` rows. The boards point to arrays that end with it."""
     width = padded(most, np.float64)
     values = threads.buffer("lazy", (members, height, width), np.float64)
     columns, rows, slots = np.zeros((3, members, width), np.int64)
@@ -42,7 +43,7 @@ def lazy_rows(
     for member, own in enumerate(steps):
         for number, (loop, arguments) in enumerate(own):
             bind(loop, boards[member, number], *arguments)
-    return LazyRows(values, columns, rows, slots, state, boards), steps
+    yield LazyRows(values, columns, rows, slots, state, boards)
 
 
 @inner
@@ -100,8 +101,8 @@ def paired_sums(
     """For each run of targets, K[targets, sources] @ weights over the matching run of sources, in one call."""
     runs, most, sums = target_edges.size - 1, max(1, int(np.diff(target_edges).max())), np.zeros(targets.size)
     cost = 1000 + most * sources.size / runs * gram.lazy_cost
-    lazy, _alive = lazy_rows(gram, targets, most, min(most, 32), threads.members(runs, cost), threads)
-    threads.run(_add_paired, runs, cost, lazy, targets, target_edges, sources, source_edges, weights, sums)
+    with lazy_rows(gram, targets, most, min(most, 32), threads.members(runs, cost), threads) as lazy:
+        threads.run(_add_paired, runs, cost, lazy, targets, target_edges, sources, source_edges, weights, sums)
     return sums
 
 

@@ -12,14 +12,14 @@ from fastsvm.threads import Threads
 
 LEAST_SLAB, MOST_SLAB = 512, 2048  # lanes, where values serve twice
 TARGET_SLAB = 16_384  # lanes, where the targets are packed
-WIDEST, DEEPEST = 1 << 20, 128  # columns: a slab has a place for each, and a target for each in the head
+FEW_SOURCES = 128, 3000  # fewer do not repay packing the targets; more fill the lanes well enough themselves
+MOST_KEPT = 32 << 20  # bytes that packed targets may take beyond their own values
 
 
 def weighted_sums(space: Space, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
     """As Gram.sums, by the quickest of three ways."""
     if isinstance(space.layout, SparseLayout) and space.layout.has_tail:
-        packs_small = space.layout.width <= WIDEST and space.layout.depth <= DEEPEST and not space.direct
-        if packs_small and 128 <= sources.size <= targets.size / 3:
+        if FEW_SOURCES[0] <= sources.size <= min(FEW_SOURCES[1], targets.size / 3) and _can_keep(space, targets, dtype):
             return _past_targets(space, targets, sources, weights, dtype, threads)
     elif dtype is np.float64 and sources.size >= max(3 * LEAST_SLAB, targets.size / 4) and _contains(targets, sources):
         return _each_value_twice(space, targets, sources, weights, threads)
@@ -42,6 +42,12 @@ def _past_targets(space: Space, targets: Array, sources: Array, weights: Array, 
         threads.scratch.targets = space, targets, dtype, slabs
     sums = [space.sums_both_ways(sources, weights, panels, weights[:0], threads)[1][:size] for size, panels in slabs]
     return np.ascontiguousarray(np.concatenate(sums))
+
+
+def _can_keep(space: Space, targets: Array, dtype: type) -> bool:
+    """Each target has a place for every column of the head, and each slab one for every column."""
+    heads = targets.size * space.layout.depth * np.dtype(dtype).itemsize
+    return not space.direct and heads + -(-targets.size // TARGET_SLAB) * 4 * space.layout.width <= MOST_KEPT
 
 
 def _each_value_twice(space: Space, targets: Array, sources: Array, weights: Array, threads: Threads) -> Array:

@@ -1,6 +1,8 @@
 """A fit's multipliers on disk, so that the same command can go on from them."""
 
+import math
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +18,15 @@ from fastsvm.model.archive import read_archive, write_archive
 from fastsvm.model.validation import require
 from fastsvm.settings import Settings
 from fastsvm.solver.problem import Problem
+
+
+def _is_same(stored: str, current: str) -> bool:
+    """But for the last digits of fractions: a gamma from the data depends on the order of its sums."""
+    fraction = re.compile(r"\d+\.\d+(?:e[-+]\d+)?")
+    pairs = zip(fraction.findall(stored), fraction.findall(current), strict=False)
+    return fraction.sub(".", stored) == fraction.sub(".", current) and all(
+        math.isclose(float(a), float(b)) for a, b in pairs
+    )
 
 
 class Checkpoint:
@@ -35,7 +46,7 @@ class Checkpoint:
         if os.path.exists(self.path):
             with read_archive(self.path, "checkpoint") as (header, arrays):
                 for part, value in identity.items():
-                    if header[part] != value:
+                    if not _is_same(header[part], value):
                         raise ModelError(
                             f"The checkpoint {self.path} is from other {part}. Delete it, or name another."
                         )

@@ -188,10 +188,14 @@ def _beyond_feasible(
     factor that was asked for in excess, so that heavier weights keep moving the boundary.
     """
     runs, _, target, weights = examples
-    share = runs.totals(weights * (target > 0)) / runs.totals(weights)
-    wider = margin * nu / (2 * np.minimum(share, 1 - share))
+    later, earlier = runs.totals(weights * (target > 0)), runs.totals(weights * (target < 0))
+    wider = margin * nu * (later + earlier) / (2 * np.minimum(later, earlier))
     widens = wider > margin
     if not widens.any():
         return positive, negative, margin
-    new_positive = np.where(widens & (share < 0.5), negative + 2 * wider, positive)
-    return new_positive, np.where(widens & (share >= 0.5), positive - 2 * wider, negative), np.maximum(wider, margin)
+    new_positive = np.where(widens & (later < earlier), negative + 2 * wider, positive)
+    return (
+        new_positive,
+        np.where(widens & (later >= earlier), positive - 2 * wider, negative),
+        np.maximum(wider, margin),
+    )

@@ -55,9 +55,13 @@ class MachineFit:
         own = self._scores(whole, runs.owners, rows)
         # Examples far outside the margin stay outside it in a fold. But nu counts them, so it needs them all.
         matters = (own * target < FOLD_MARGIN) | (settings.nu is not None)
+        matters &= np.isfinite(whole.violations)[runs.owners]  # a machine without a margin has none in a fold either
 
         def refit(weights: Array, folds: Array, scored: Array) -> Array:
-            """All folds of all machines are one batch, less those that have lost a class."""
+            """All folds of all machines are one batch, less those that have lost a class.
+
+            Machine m's fold f is number f * machines + m. `numbers` lists those that are in the batch.
+            """
             fold, kept = np.nonzero(matters * weights)
             owners = fold * runs.count + runs.owners[kept]
             classes = np.bincount(2 * owners + (target[kept] > 0), minlength=2 * FOLDS * runs.count).reshape(-1, 2)
@@ -83,7 +87,7 @@ class MachineFit:
             return scores + paired_sums(gram, rows, edges, sources, source_edges, weights, threads)
         for machine in machines[:-1]:
             own, support = slice(*edges[machine : machine + 2]), slice(*source_edges[machine : machine + 2])
-            dtype = np.float32 if gram.float32_error() * np.abs(weights[support]).sum() < 10 else np.float64
+            dtype = np.float32 if gram.float32_error() * max(1.0, np.abs(weights[support]).sum()) < 10 else np.float64
             scores[own] += gram.sums(rows[own], sources[support], weights[support], dtype, threads)[:, 0]
         return scores
 

@@ -10,15 +10,15 @@ from fastsvm.tables.scaling import DenseColumns, columns_of
 def column_moments(matrix: Matrix, weights: Array) -> tuple[Array, Array]:
     """The weighted mean and variance of each column; of a sparse matrix, only of the columns that have an entry."""
     columns = columns_of(matrix, weights)
-    # Measured from the heaviest row, a constant column has a variance of exactly 0, and no other cancels much.
-    origin = columns.first_row()
-    if isinstance(columns, DenseColumns):
+    origin = columns.first_row()  # the heaviest; a constant column then has a variance of exactly 0
+    if isinstance(columns, DenseColumns) and origin.size > 1:  # in one pass; from that origin, little can cancel
         sums = np.zeros((2, origin.size))
         _add_powers(read_only(columns.matrix), columns.weights, origin, sums)
         mean, square = sums / columns.weights.sum()
-    else:
-        mean, square = columns.mean(lambda x, at: x - origin[at]), columns.mean(lambda x, at: np.square(x - origin[at]))
-    return origin + mean, np.maximum(square - mean * mean, 0.0)
+        return origin + mean, np.maximum(square - mean * mean, 0.0)
+    # A regression's target comes this way. A checkpoint's fingerprint depends on every bit of its scaling.
+    mean = columns.mean(lambda x, at: x - origin[at])
+    return origin + mean, columns.mean(lambda x, at: np.square(x - origin[at] - mean[at]))
 
 
 @jit

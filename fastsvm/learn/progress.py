@@ -75,11 +75,11 @@ class Tracker:
 
     def repeat(self) -> None:
         """Keep the clock moving through a long step without rounds, such as the proof."""
-        if self.last and self._is_due(4 * INTERVAL):
+        if self.last and self._is_due(4):
             self._report(*self.last)
 
-    def _is_due(self, interval: float = INTERVAL) -> bool:
-        return time.monotonic() - self.reported >= interval
+    def _is_due(self, intervals: int = 1) -> bool:
+        return time.monotonic() - self.reported >= intervals * INTERVAL
 
     def _report(self, violation: float, support: SupportsInt, share_of_one: float) -> None:
         self.reported, self.last = time.monotonic(), (violation, support, share_of_one)

@@ -22,7 +22,7 @@ class Solver:
     gram: Gram
     job: Job
     threads: Threads
-    side_by_side: bool = False  # whether the Gram can serve several runs at once
+    is_gram_shared: bool = False  # whether it can serve several runs at once, as a cache cannot
 
     def solve(self, problem: Problem, stopping: Stopping, names: Callable[[int], str] | None = None) -> Solution:
         """Plain SMO for all runs, then rounds for those that it leaves. Only runs with `names` are checkpointed."""
@@ -42,7 +42,7 @@ class Solver:
             solution.go_on_with(run, runs[run], later)
 
         if unfinished := (solution.statuses == UNFINISHED).nonzero()[0].tolist():
-            self.threads.map(finish, unfinished, self.threads.count if self.side_by_side else 1)
+            self.threads.map(finish, unfinished, self.threads.count if self.is_gram_shared else 1)
         if is_late:
             solution.statuses[solution.statuses == MAX_ITER] = TIME_LIMIT
         return solution

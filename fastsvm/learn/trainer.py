@@ -116,7 +116,7 @@ class Trainer:
             settings = replace(settings, epsilon=settings.epsilon / self.data.target_scaling[1])
         gram = self.gram if len(batch) > 1 else self.cached_gram(examples.rows, memory)
         guess = start.guess(batch, examples, settings, gram, threads) if start else None
-        solver = Solver(gram, self.job, threads, side_by_side=len(batch) > 1)
+        solver = Solver(gram, self.job, threads, is_gram_shared=len(batch) > 1)
         fitting = MachineFit(batch, settings, solver)
         try:
             fitted = fitting.solve(examples, guess)

@@ -38,11 +38,6 @@ class Machines:
     def pairs(self) -> list[tuple[int, int]]:
         return [(i, j) for i, j in class_pairs(self.counts.size).tolist()]
 
-    @property
-    def starts(self) -> Array:
-        """Class c has the vectors from starts[c] to starts[c + 1]."""
-        return np.concatenate([[0], self.counts.cumsum()])
-
     @cached_property
     def terms(self) -> Terms:
         lines, positions = self.coefficients.nonzero()

@@ -57,9 +57,11 @@ def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) ->
     if not _rows_allowed(gram, problem):
         return _unfinished(problem)
     if problem.runs.count > 1 and most > TRIAL_PAIR_FROM:
-        trial = _attempt(gram, problem.part(0), stopping, threads)
+        trial = _attempt(gram, problem.part(0), stopping, threads)  # the largest pair stands for the batch
     elif most > TRIAL_SAMPLE_FROM:
-        sample = problem.take(np.arange(0, most, most // TRIAL_SAMPLE | 1))
+        sample = problem.take(
+            np.arange(0, most, most // TRIAL_SAMPLE | 1)
+        )  # an odd stride, since classes may alternate
         trial = _attempt(gram, sample, Stopping(stopping.tol, TRIAL_STEPS), threads)
     is_promising = trial is None or trial.statuses[0] == CONVERGED
     return _attempt(gram, problem, stopping, threads) if is_promising else _unfinished(problem)
@@ -96,11 +98,11 @@ def _attempt(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads)
     rules = _Rules(problem.groups, float(stopping.tol), stopping.proof, max_iter, patience)
     cost = 2000 + height * width * (1 + gram.lazy_cost)
     members = threads.members(runs.count, cost)
-    lazy, _alive = lazy_rows(gram, samples, most, height, members, threads)
     table, hulls = problem.table(), NO_HULLS if problem.hulls is None else problem.hulls
     posed = samples, gram.diagonal(samples), gram.sizes(samples), table, runs.edges, hulls, rules
     work = threads.buffer("plain", (members, WORK_ROWS * width), np.float64)
-    threads.run(_solve_each, runs.count, cost, lazy, *posed, work, solution.statuses, solution.steps, solution.counts)
+    with lazy_rows(gram, samples, most, height, members, threads) as lazy:
+        threads.run(_solve_each, runs.count, cost, lazy, *posed, work, *solution[1:])
     return solution._replace(beta=table[BETA])
 
 

@@ -11,6 +11,7 @@ from fastsvm.solver.backend import Backend
 from fastsvm.solver.problem import FLOOR, MASS
 from fastsvm.solver.tally import BOTH, LEVEL, MARGIN, NOISY_VIOLATION, QUADRATIC, QUADRATIC_NOISE, VIOLATION
 
+# From best to worst. The first four are also those of a model's report; the others never reach one.
 STATUSES = ("converged", "time_limit", "max_iter", "stalled", "no_margin", "unfinished")
 CONVERGED, TIME_LIMIT, MAX_ITER, STALLED, NO_MARGIN, UNFINISHED = range(6)
 AIM = 0.9  # of tol, so that rounding seldom fails the proof

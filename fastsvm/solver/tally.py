@@ -15,7 +15,7 @@ HIGH, MINUS_LOW, NOISY_HIGH, NOISY_MINUS_LOW = range(4)
 # point's objective is lower by more than GAP.
 FREE, FREE_ERRORS, OBJECTIVE, QUADRATIC, QUADRATIC_NOISE, GAP, WAITING = range(4, 11)
 LEVEL = 11  # the mean error of the free variables or, with none, the middle of the feasible interval
-# A third row is for both groups. It has the sums, and in place of the maxima these.
+# A third row is for both groups. It has the sums, and in the columns of the maxima these. `judge` fills in the margin.
 BOTH, VIOLATION, NOISY_VIOLATION, MARGIN = 2, 0, 1, 2
 COUNTS = 3, 12
 NOISE = 2.0  # float64 noise is taken as this many magnitudes
