@@ -34,8 +34,8 @@ def test_case(benchmark, name):
     results["predict"] = median_seconds(lambda: ours.predict(rows), 5)
     results["one_row"] = [median_seconds(lambda m=m: m.predict(row), 101) for m in (peer, ours, ours.model_)]
     results["serial"] = serial_seconds(ours, x, y) if ours.model_.machines.intercepts.size == 1 else None
-    alone = contest(ours.set_params(n_jobs=1), x, y, repeats=1 if benchmark.stats["median"] > 1 else 3)
-    results["one_thread"], results["memory"] = alone["fit"], alone["memory"]
+    results["memory"] = contest(ours.set_params(n_jobs=1), x, y, repeats=1)["memory"]
+    results["one_thread"] = median_seconds(lambda: ours.fit(x, y))
 
 
 def race(case, ours, x, y):
