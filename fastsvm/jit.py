@@ -20,6 +20,8 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache,
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+from fastsvm.interrupts import signals_deferred
+
 PACKAGE = Path(__file__).parent
 
 # Compiled code allocates nothing and returns scalars: callers pass the buffers. So it needs no reference counting,
@@ -33,6 +35,8 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function`, for Python to call, and keep the machine code on disk."""
     dispatcher = numba.njit(**OPTIONS | options)(function)
     dispatcher._cache = _DiskCache(function) if _cache_folder() else _NoCache()
+    # LLVM calls back into Python as it loads or compiles. An interrupt there is lost, and the process crashes.
+    dispatcher.compile = signals_deferred()(dispatcher.compile)
     return dispatcher
 
 

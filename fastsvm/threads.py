@@ -68,7 +68,7 @@ class _Crew(threading.local):
             self.process, self.board, self.helpers = os.getpid(), np.zeros(BOARD_SIZE, np.int64), dict[int, Future]()
         for member in range(1, members):
             if member not in self.helpers or self.helpers[member].done():
-                serve(self.board, 0, 0)  # compiled here, where a Ctrl-C can stop that
+                serve(self.board, 0, 0)  # compiled here, so that an error in that is seen
                 with suppress(RuntimeError):  # no more threads can start, as when the interpreter is ending
                     self.helpers[member] = _pool(self.process).submit(serve, self.board, member, PATIENCE)
         return self.board

@@ -9,7 +9,7 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import fastsvm
-from fastsvm import SVC, DataError, NuSVC
+from fastsvm import SVC, SVCCV, DataError, NuSVC
 from tests import reference
 from tests.examples import blobs, for_estimator
 from tests.test_optimality import NAMES, assert_optimal, scores
@@ -217,3 +217,17 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was():
     with pytest.raises(DataError):
         svc.fit(np.ones((5, 2)), np.zeros(5))
     assert svc.n_features_in_ == 4 and svc.score(*IRIS) > 0.9
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "estimator", [SVC(kernel="precomputed"), SVCCV([1.0], kernel="precomputed")], ids=["fit", "search"]
+)
+@pytest.mark.parametrize("place", [(0, 0), (7, 333)])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_precomputed_matrix_must_be_finite(estimator, place, value):
+    x, y = blobs(400)
+    gram = x @ x.T
+    gram[place] = gram[place[::-1]] = value
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        estimator.fit(gram, y)

@@ -221,3 +221,21 @@ def test_a_thread_that_outlives_the_script_can_still_predict():
         threading.Thread(target=later).start()
     """
     assert run("-c", script)[0] == "True\n"
+
+
+def test_ctrl_c_while_compiled_code_loads_is_an_ordinary_interrupt():
+    script = f"""if True:
+        import signal
+        from llvmlite.binding import ExecutionEngine
+        from fastsvm.model.fingerprint import row_keys
+        find = ExecutionEngine._find_module_ptr  # which LLVM calls back
+        ExecutionEngine._find_module_ptr = lambda *given: signal.raise_signal(signal.SIGINT) or find(*given)
+        try:
+            {KEY}
+        except KeyboardInterrupt:
+            ExecutionEngine._find_module_ptr = find
+            print("interrupted")
+        {KEY}
+    """
+    key = run("-c", KEY)[0]
+    assert run("-c", script) == ("interrupted\n" + key, "")

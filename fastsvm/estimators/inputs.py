@@ -17,7 +17,8 @@ def features(estimator: Any, data: Any, reset: bool) -> Matrix:
     """A finite float32 or float64 array, or CSR. With `reset`, the estimator notes the columns."""
     if is_sparse(data) and estimator.kernel == "precomputed":
         raise TypeError("Sparse precomputed kernels are not supported.")
-    if _is_plain(data) and not hasattr(estimator, "feature_names_in_"):
+    is_checked_later = reset and estimator.kernel == "precomputed"  # with its symmetry, in one pass over it
+    if _is_plain(data, is_checked_later) and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = data.shape[1]
         if estimator.n_features_in_ == data.shape[1]:
@@ -40,7 +41,7 @@ def _as_given(estimator: Any, data: Any, reset: bool) -> Array:
     return array
 
 
-def _is_plain(data: Any) -> bool:
+def _is_plain(data: Any, is_checked_later: bool) -> bool:
     if type(data) is np.ndarray and data.flags.c_contiguous:
         values = data.reshape(-1)
     elif is_sparse(data) and data.format == "csr":
@@ -49,6 +50,8 @@ def _is_plain(data: Any) -> bool:
         return False
     if data.ndim != 2 or 0 in data.shape or (values.dtype != np.float64 and values.dtype != np.float32):
         return False
+    if is_checked_later:
+        return True
     return bool(np.isfinite(values).all() if values.size < 1 << 16 else abs(np.einsum("i->", values)) < np.inf)
 
 

@@ -50,10 +50,12 @@ class PrecomputedGram(GivenGram):
         if count != width:
             raise DataError(f"Precomputed matrix must be a square matrix. Input is a {count}x{width} matrix.")
         self.matrix = read_only(dense(matrix))
-        self._inspect(count)
         probe, cost = np.random.default_rng(0).normal(size=count), 0.3 * count  # sees every entry
         differences = np.zeros((threads.members(count, cost), count))
         threads.run(_probe_symmetry, count, cost, self.matrix, probe, differences)
+        if not np.isfinite(differences).all():
+            raise DataError("The kernel matrix holds NaN or infinity, or values so large that they overflow.")
+        self._inspect(count)
         if np.abs(differences.sum(axis=0)).max() > 1e-5 * self.largest_value * count**0.5:
             raise DataError("The kernel matrix is not symmetric.")
 

@@ -13,6 +13,7 @@ import numpy as np
 from fastsvm import __version__
 from fastsvm.errors import ModelError
 from fastsvm.files import PathLike, atomic_write
+from fastsvm.interrupts import signals_deferred
 from fastsvm.matrices import Array, Matrix, csr
 from fastsvm.model.machines import Machines
 from fastsvm.model.model import Model
@@ -30,7 +31,7 @@ MOST_INFLATION = 1100  # Deflate reaches 1,032 to 1
 
 def write_archive(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     text = json.dumps({"kind": kind, "format": FORMAT, "fastsvm": __version__, **header}, default=_plain)
-    with atomic_write(path) as stream:
+    with atomic_write(path) as stream, signals_deferred():  # an interrupted zipfile raises another error
         np.savez(stream, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
