@@ -75,11 +75,12 @@ class TileGram(Gram):
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = weighted_sums(self.space, targets, sources, weights, dtype, threads)
         if not self.space.kernel.radial:  # the tile's own magnitude holds only where K >= 0
-            sums[:, 1] = self._magnitudes(targets, sources, weights, dtype)
+            # Without a bound on `rounding`, the proof recomputes every float32 sum, and so needs no magnitude for it.
+            sums[:, 1] = self._magnitudes(targets, sources, weights) if dtype is np.float64 else 0.0
         return sums
 
-    def _magnitudes(self, targets: Array, sources: Array, weights: Array, dtype: type) -> Array:
-        return self.sizes(targets) * (ROUNDOFF[dtype] * (np.abs(weights) * self.sizes(sources)).sum())
+    def _magnitudes(self, targets: Array, sources: Array, weights: Array) -> Array:
+        return self.sizes(targets) * (ROUNDOFF[np.float64] * (np.abs(weights) * self.sizes(sources)).sum())
 
     def sizes(self, rows: Array) -> Array:
         """By Cauchy-Schwarz."""

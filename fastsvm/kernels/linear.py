@@ -30,7 +30,7 @@ class LinearGram(TileGram):
         w, sums = np.zeros(self.space.layout.width), np.empty((targets.size, 2))
         add(rows, sources, weights, w)
         threads.run(project, targets.size, self._row_cost, rows, targets, w, sums)
-        sums[:, 1] = self._magnitudes(targets, sources, weights, np.float64)
+        sums[:, 1] = self._magnitudes(targets, sources, weights)
         return sums
 
     def float32_error(self) -> float:
