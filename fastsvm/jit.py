@@ -27,6 +27,7 @@ PACKAGE = Path(__file__).parent
 # Compiled code allocates nothing and returns scalars: callers pass the buffers. So it needs no reference counting,
 # and a Ctrl-C cannot surface as a SystemError. Arithmetic is strict IEEE.
 OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+REORDERED_SUMS = {"reassoc", "contract"}
 
 compile_listeners: list[Callable[[], None]] = []  # told whenever a function is about to be compiled
 
@@ -47,7 +48,7 @@ def jit_brief(function: Callable[..., Any]) -> Any:
 
 def jit_sums(function: Callable[..., Any]) -> Any:
     """Like `jit`, but sums may be reordered and so vectorised. NaN and infinity keep their meaning."""
-    return jit(function, fastmath={"reassoc", "contract"})
+    return jit(function, fastmath=REORDERED_SUMS)
 
 
 def inner(function: Callable[..., Any], **options: Any) -> Any:

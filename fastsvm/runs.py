@@ -9,6 +9,11 @@ import numpy as np
 from fastsvm.matrices import Array
 
 
+def ranges(firsts: Array, lengths: Array) -> Array:
+    """The ranges of these lengths from these first numbers, end to end."""
+    return (firsts + lengths - lengths.cumsum()).repeat(lengths) + np.arange(lengths.sum())
+
+
 class Runs:
     """Where each machine's values lie. No run is empty."""
 

@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastsvm.jit import inner, jit, jit_brief
+from fastsvm.jit import REORDERED_SUMS, inner, jit, jit_brief
 from fastsvm.matrices import Array
 
 # A board is an array of int64. Helpers numbered below MEMBERS may join its loop; 0 closes it. INSIDE counts those that
@@ -58,7 +58,7 @@ def shared(body: Callable[..., None], **options: Any) -> Any:
 
 def shared_sums(body: Callable[..., None]) -> Any:
     """Like `shared`, with the arithmetic of `jit_sums`."""
-    return shared(body, fastmath={"reassoc", "contract"})
+    return shared(body, fastmath=REORDERED_SUMS)
 
 
 def bind(loop: Any, board: Array, *arguments: Any) -> None:

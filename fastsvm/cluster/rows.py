@@ -10,7 +10,8 @@ from fastsvm.kernels.dense import DenseRows
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.layout import Rows
 from fastsvm.kernels.sparse import SparseRows
-from fastsvm.matrices import Array, Matrix, csr
+from fastsvm.matrices import Array, Matrix, csr, read_only
+from fastsvm.runs import ranges
 
 
 def stack(parts: Sequence[Matrix]) -> Matrix:
@@ -23,18 +24,17 @@ def stack(parts: Sequence[Matrix]) -> Matrix:
 
 def take(rows: Rows, index: Array) -> Rows:
     if isinstance(rows, DenseRows):
-        return DenseRows(_frozen(rows.values[index]), rows.centre, rows.norms[index])
+        return DenseRows(read_only(rows.values[index]), rows.centre, rows.norms[index])
     firsts = rows.starts[index]
     lengths = rows.starts[index + 1] - firsts
-    starts = np.concatenate([[0], lengths.cumsum()])
-    entries = np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])
+    starts, entries = np.concatenate([[0], lengths.cumsum()]), ranges(firsts, lengths)
     return SparseRows(starts, rows.columns.take(entries), rows.values.take(entries), rows.norms[index])
 
 
 def join(parts: Sequence[Any]) -> Rows:
     values, norms = np.concatenate([part.values for part in parts]), np.concatenate([part.norms for part in parts])
     if isinstance(parts[0], DenseRows):
-        return DenseRows(_frozen(values), parts[0].centre, norms)
+        return DenseRows(read_only(values), parts[0].centre, norms)
     starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
     return SparseRows(starts, np.concatenate([part.columns for part in parts]), values, norms)
 
@@ -62,7 +62,7 @@ class Room:
         self._values, norms = _placed(self._values, rows.values, first, guests.values), rows.norms
         norms = _placed(norms, norms, own, guests.norms)
         if is_dense:
-            self.rows = DenseRows(_frozen(self._values), rows.centre, norms)
+            self.rows = DenseRows(read_only(self._values), rows.centre, norms)
         else:
             starts = _placed(rows.starts, rows.starts, own, guests.starts + first)
             self.rows = SparseRows(
@@ -77,10 +77,3 @@ def _placed(buffer: Array, kept: Array, at: int, added: Array) -> Array:
         buffer[:at] = kept[:at]
     buffer[at : at + len(added)] = added
     return buffer
-
-
-def _frozen(values: Array) -> Array:
-    """As the layout makes them; Numba would compile again for a writable array."""
-    view = values.view()
-    view.flags.writeable = False
-    return view

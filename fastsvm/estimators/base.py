@@ -47,13 +47,16 @@ class BaseSVM(BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """A weight of 0 equals leaving the row out, and a weight of 2 equals repeating it."""
-        job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
+        job = self._job()
         settings = Settings(self._task, **self._settings())
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
             model = self._fit(data, settings, job, getattr(self, "model_", None) if self.warm_start else None)
         self._adopt(model, data)
         return self
+
+    def _job(self) -> Job:
+        return Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
 
     @contextmanager
     def _unchanged_on_failure(self) -> Iterator[None]:

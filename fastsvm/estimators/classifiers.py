@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastsvm.errors import SettingsError
+from fastsvm.estimators import inputs
 from fastsvm.estimators.base import BaseSVM
 from fastsvm.matrices import Array, Matrix
 from fastsvm.model.model import Model
@@ -35,10 +34,8 @@ class BaseSVC(ClassifierMixin, BaseSVM):
             raise SettingsError(f"decision_function_shape must be ovr or ovo, not {self.decision_function_shape!r}.")
         if self.break_ties not in ("auto", True, False):
             raise SettingsError(f"break_ties must be 'auto', True or False, not {self.break_ties!r}.")
-        seed = self.random_state or 0
-        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
         own = {"probability": self.probability, "class_weight": self.class_weight, "break_ties": bool(self.break_ties)}
-        return super()._settings() | own | {"seed": seed}
+        return super()._settings() | own | {"seed": inputs.seed(self.random_state)}
 
     def predict(self, X: Any) -> Array:
         """The class with the largest decision value or, with probabilities, the most probable one."""

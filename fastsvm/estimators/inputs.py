@@ -3,9 +3,11 @@
 On a small fit or a single prediction, the full validation would take longer than the work.
 """
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d, validate_data
 
@@ -90,3 +92,9 @@ def weights(sample_weight: Any, matrix: Matrix) -> Array | None:
     if array.shape != matrix.shape[:1]:
         raise DataError(f"sample_weight has shape {array.shape}, but X has {matrix.shape[0]} rows.")
     return array
+
+
+def seed(random_state: Any) -> Any:
+    """None is seed 0, so that the same call gives the same model."""
+    given = random_state or 0
+    return given if isinstance(given, Integral) else check_random_state(given).randint(2**31 - 1)

@@ -6,23 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_random_state
 
 from fastsvm.errors import DataError, SettingsError
-from fastsvm.estimators.base import BaseSVM, _print
+from fastsvm.estimators import inputs
+from fastsvm.estimators.base import BaseSVM
 from fastsvm.estimators.classifiers import SVC, BaseSVC
 from fastsvm.estimators.regressors import SVR, BaseSVR
-from fastsvm.learn.job import Job
 from fastsvm.learn.plan import FOLDS, Metric, Plan
 from fastsvm.learn.preparation import TrainingData
-from fastsvm.learn.progress import at_intervals
 from fastsvm.learn.running import Workers
 from fastsvm.learn.search import Search
 from fastsvm.matrices import Array, Matrix
@@ -65,8 +62,8 @@ class BaseSearch(BaseSVM):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group share a fold. Weights count in the fits and in the scores."""
-        job = Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
-        settings = replace(Settings(self._task, **self._settings()), nu=self.nu, seed=self._seed())
+        job = self._job()
+        settings = replace(Settings(self._task, **self._settings()), nu=self.nu, seed=inputs.seed(self.random_state))
         with self._unchanged_on_failure(), self._workers() as workers:
             data = self._training_data(X, y, sample_weight)
             model = self._search(Search(data, settings, self._plan(data, groups), job, workers), data)
@@ -82,10 +79,6 @@ class BaseSearch(BaseSVM):
         for message in search.warnings():
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return search.refit(data)
-
-    def _seed(self) -> Any:
-        seed = self.random_state or 0
-        return seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
 
     def _plan(self, data: TrainingData, groups: Any) -> Plan:
         assert data.target is not None

@@ -7,7 +7,7 @@ import numpy as np
 from fastsvm.kernels.layout import SparseLayout
 from fastsvm.kernels.space import Space
 from fastsvm.kernels.vectors import padded
-from fastsvm.matrices import Array
+from fastsvm.matrices import Array, positions_in
 from fastsvm.threads import Threads
 
 LEAST_SLAB, MOST_SLAB = 512, 2048  # lanes, where values serve twice
@@ -69,5 +69,4 @@ def _each_value_twice(space: Space, targets: Array, sources: Array, weights: Arr
 
 def _contains(rows: Array, others: Array) -> bool:
     """Whether `rows` rise, and have all the others among them."""
-    rises = rows.size > 0 and bool((rows[1:] > rows[:-1]).all())
-    return rises and np.array_equal(rows.take(rows.searchsorted(others), mode="clip"), others)
+    return bool((rows[1:] > rows[:-1]).all() and (positions_in(rows, others) < rows.size).all())

@@ -8,7 +8,7 @@ from fastsvm.learn.formulations import Fitted, Support
 from fastsvm.matrices import Array
 from fastsvm.model.machines import class_pairs
 from fastsvm.model.terms import pair_number
-from fastsvm.runs import Runs
+from fastsvm.runs import Runs, ranges
 
 Batch: TypeAlias = Array  # a row for each pair, with its earlier class first
 
@@ -23,15 +23,14 @@ class Members:
         own = codes[self._all].astype(np.uint16)  # which NumPy sorts by counting
         self.sizes = np.bincount(own, minlength=classes)
         if classes > 2:
-            self._by_class, self._ends = self._all[own.argsort(kind="stable")], self.sizes.cumsum()
+            self._by_class, self._firsts = self._all[own.argsort(kind="stable")], self.sizes.cumsum() - self.sizes
 
     def of(self, batch: Batch) -> tuple[Runs, Array]:
         """Each pair's rows, rising."""
         if self.sizes.size <= 2:
             return Runs([self._all.size]), self._all
-        sizes, codes = self.sizes[batch], batch.ravel()
-        runs, sizes = Runs(sizes[:, 0] + sizes[:, 1]), sizes.ravel()
-        places = (self._ends[codes] - sizes.cumsum()).repeat(sizes) + np.arange(runs.edges[-1])
+        sizes = self.sizes[batch]
+        runs, places = Runs(sizes[:, 0] + sizes[:, 1]), ranges(self._firsts[batch].ravel(), sizes.ravel())
         apart = runs.owners * self._apart
         return runs, np.sort(self._by_class[places] + apart) - apart
 

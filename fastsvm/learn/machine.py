@@ -95,10 +95,8 @@ class MachineFit:
         """Where nu-SVR cannot use its whole mass, the spare part cancels, at a cost in digits. Epsilon is then 0."""
         limits = bounds(self.settings, examples.weights)
         mass = (self.settings.nu or 0.0) * limits.sum()
-        if np.abs(fitted.support.coefficients).sum() > mass * (1 - 1e-6) or fitted.statuses[0] in (
-            TIME_LIMIT,
-            MAX_ITER,
-        ):
+        uses_its_mass = np.abs(fitted.support.coefficients).sum() > mass * (1 - 1e-6)
+        if uses_its_mass or fitted.statuses[0] in (TIME_LIMIT, MAX_ITER):
             return fitted
         plain = replace(self, settings=replace(self.settings, nu=None, epsilon=0.0))
         better = plain.solve(examples, fitted.by_example(examples) / limits, " plain")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastsvm.matrices import Array, Matrix
+from fastsvm.runs import ranges
 
 LEAST_COPIED, LEAST_SHARE = 1500, 0.02  # with fewer rows or fewer copies, merging takes longer than it saves
 
@@ -52,7 +53,7 @@ class Duplicates:
         """
         counts = self._count[rows]
         group, starts = np.repeat(np.arange(rows.size), counts), counts.cumsum() - counts
-        copies = self._order[self._start[rows][group] + np.arange(group.size) - starts[group]]
+        copies = self._order[ranges(self._start[rows], counts)]
         weights, share = self._own_weights[copies], np.abs(shares)[group]
         parts = weights / self.weights[rows][group]  # each group's sum to 1, which keeps the running sum accurate
         before = parts.cumsum() - parts

@@ -155,7 +155,7 @@ class Model:
         return matrix if self.scaling is None else self.scaling.apply(matrix)
 
     def _is_wider(self, matrix: Matrix) -> bool:
-        return type(matrix) is not np.ndarray and matrix.shape[1] > self.encoding.width
+        return not isinstance(matrix, np.ndarray) and matrix.shape[1] > self.encoding.width
 
     def _signs(self, matrix: Matrix, threads: Threads) -> Array:
         return (

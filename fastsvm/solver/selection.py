@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.matrices import Array
+from fastsvm.matrices import Array, distinct
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, SCAN_COST, UPPER
 from fastsvm.team import shared
 from fastsvm.threads import Threads
@@ -63,9 +63,8 @@ def select(
         raise_floors(*scan(active[::stride].copy())[1:3], each * 5 // (4 * stride) + 10)
     variables, queues, ranks, worst = scan(active)
     raise_floors(queues, ranks, each)
-    index = np.concatenate([kept, variables[ranks > floors.take(queues)], worst, [-1]])
-    index.sort()
-    return index[1:][index[1:] != index[:-1]]  # a variable can be chosen twice; -1 is an empty place
+    chosen = np.concatenate([kept, variables[ranks > floors.take(queues)], worst[worst >= 0]])  # -1 is an empty queue
+    return distinct(chosen)
 
 
 @shared
