@@ -1,4 +1,4 @@
-"""Runs the benchmarks and rewrites the measured part of docs/performance.md, and its plot.
+"""Segments the benchmarks and rewrites the measured part of docs/performance.md, and its plot.
 
 python -m bench.report                 run, then write
 python -m bench.report RESULTS.json    write from earlier runs of pytest --benchmark-json

@@ -14,9 +14,9 @@ from fastsvm import fit_parquet
 from fastsvm.cluster.actors import Actors
 from fastsvm.cluster.backend import ShardedBackend
 from fastsvm.cluster.connection import connect
-from fastsvm.learn.job import Job
-from fastsvm.learn.preparation import TrainingData
-from fastsvm.learn.trainer import fit
+from fastsvm.fit.job import Job
+from fastsvm.fit.preparation import TrainingData
+from fastsvm.fit.trainer import fit
 from fastsvm.settings import Settings
 from fastsvm.tables.dataset import read_dataset
 from fastsvm.tables.options import ReadOptions, Roles

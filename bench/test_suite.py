@@ -11,8 +11,9 @@ import fastsvm
 from bench.cases import CASES, DATA
 from bench.contenders import PREDICT_ROWS, as_scikit_learn, contest, median_seconds, peers
 from bench.scorer import score
-from fastsvm.kernels.space import Space
-from fastsvm.threads import Threads, usable_cores
+from fastsvm.kernels.tile.space import Space
+from fastsvm.runtime.resources import usable_cores
+from fastsvm.runtime.threads import Threads
 
 CUT_OFF = 1.1  # a peer that takes this many times as long as an earlier one cannot be the fastest
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from bench.cases import CASES, DATA
 from fastsvm import SVC, SVCCV
-from fastsvm.threads import usable_cores
+from fastsvm.runtime.resources import usable_cores
 
 CS, GAMMAS = [0.5, 2, 8, 32, 128], [1 / 128, 1 / 32, 1 / 8, 1 / 2, 2]
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)

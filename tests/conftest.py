@@ -7,7 +7,7 @@ from fastsvm.cli.main import program
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
-    """Runs a command in this process, in an empty folder, and checks its exit code."""
+    """Segments a command in this process, in an empty folder, and checks its exit code."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, code=0, stdin=None):

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-DATA = Path(__file__).parent.parent / "data"
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "data"
+MODELS = ROOT / "tests" / "models"
 
 
 def blobs(rows=120, columns=4, classes=2, seed=0, spread=1.0):

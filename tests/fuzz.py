@@ -75,21 +75,9 @@ def try_problem(seed):
     except fastsvm.FastsvmError as error:
         return type(error).__name__
     if estimator.report_.status == "converged":
-        violation, _ = reference.check(estimator, x, y, weights, exact_gram(estimator, x))
+        violation, _ = reference.check(estimator, x, y, weights, reference.exact_gram(estimator, x))
         assert violation <= estimator.tol, (violation, estimator)
     return estimator.report_.status
-
-
-def exact_gram(estimator, x):
-    """In extended precision where the platform has it, so that the check's own rounding does not decide."""
-    if estimator.kernel in ("rbf", "laplacian"):
-        return reference.kernel_matrix(x, x, estimator.kernel, estimator.gamma).astype(np.longdouble)
-    x = reference.dense(x).astype(np.longdouble)
-    if estimator.kernel == "linear":
-        x = x if type(estimator).__name__ == "OneClassSVM" else x - x.mean(axis=0)
-        return x @ x.T
-    products = estimator.gamma * (x @ x.T) + estimator.coef0
-    return products**estimator.degree if estimator.kernel == "poly" else np.tanh(products)
 
 
 def sound_files(folder):

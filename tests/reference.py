@@ -108,3 +108,15 @@ def solve_qp(quadratic, linear, equalities, totals, inequalities, limits):
     solution = clarabel.DefaultSolver(upper, linear, rows, np.concatenate([totals, limits]), cones, settings).solve()
     assert "Solved" in str(solution.status)
     return np.array(solution.x), solution.obj_val
+
+
+def exact_gram(estimator, x):
+    """In extended precision where the platform has it, so that the check's own rounding does not decide."""
+    if estimator.kernel in ("rbf", "laplacian"):
+        return kernel_matrix(x, x, estimator.kernel, estimator.gamma).astype(np.longdouble)
+    x = dense(x).astype(np.longdouble)
+    if estimator.kernel == "linear":
+        x = x if type(estimator).__name__ == "OneClassSVM" else x - x.mean(axis=0)
+        return x @ x.T
+    products = estimator.gamma * (x @ x.T) + estimator.coef0
+    return products**estimator.degree if estimator.kernel == "poly" else np.tanh(products)

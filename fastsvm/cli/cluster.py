@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from fastsvm.learn.running import Workers
+    from fastsvm.search.running import Workers
 
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster; local starts one on this machine."

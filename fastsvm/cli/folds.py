@@ -7,13 +7,13 @@ import click
 
 from fastsvm.cli.options import together
 from fastsvm.errors import SettingsError
-from fastsvm.learn.plan import FOLDS, METRICS, Plan
+from fastsvm.search.plan import FOLDS, METRICS, Plan
 from fastsvm.settings import Settings
 
 if TYPE_CHECKING:
-    from fastsvm.learn.cross_validation import Validation
-    from fastsvm.learn.job import Job
-    from fastsvm.learn.running import Workers
+    from fastsvm.fit.job import Job
+    from fastsvm.search.cross_validation import Validation
+    from fastsvm.search.running import Workers
     from fastsvm.tables.dataset import Dataset
 
 fold_options = together(
@@ -46,14 +46,14 @@ def optional_plan(options: dict[str, Any]) -> Plan | None:
 def validation(
     dataset: "Dataset", settings: Settings, wanted: Plan, job: "Job", workers: "Workers | None"
 ) -> "Validation":
-    from fastsvm.learn.cross_validation import Validation
+    from fastsvm.search.cross_validation import Validation
 
     return Validation(dataset, settings, replace(wanted, groups=dataset.groups), job, workers)
 
 
 def cross_validated(validation: "Validation", settings: Settings) -> tuple[list[str], dict[str, Any]]:
     """The notes and the JSON keys that --cv adds to train's."""
-    from fastsvm.learn.search import cross_validate
+    from fastsvm.search.search import cross_validate
 
     cross_validate(validation, settings)
     return [*score_lines(validation), *validation.notes], score_json(validation)

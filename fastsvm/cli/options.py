@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fastsvm.errors import DataError, SettingsError
-from fastsvm.settings import GAMMA_RULES, KERNELS, SCALINGS, TASKS, Settings
-from fastsvm.tables.options import ReadOptions, Roles
-from fastsvm.tables.wording import listed, quoted
+from fastsvm.settings import GAMMA_RULES, KERNELS, SCALINGS, Settings
+from fastsvm.wording import listed, quoted
 
 if TYPE_CHECKING:
     from fastsvm.tables.dataset import Dataset
@@ -34,22 +33,6 @@ def gamma_value(text: str) -> float | str:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary.")
 threads_option = click.option(
     "--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: the cores that this process may use."
-)
-reading_options = together(
-    click.option("--format", type=click.Choice(["parquet", "csv", "libsvm"]), help="Default: told from the content."),
-    click.option("--missing", multiple=True, metavar="TEXT", help="One more spelling of a missing cell. Repeatable."),
-    click.option("--encoding", default="utf-8", metavar="NAME", help="Of text, such as cp1252. Default: utf-8."),
-    click.option("--delimiter", metavar="CHAR", help="Between cells, or the word tab. Default: told from the content."),
-    click.option("--decimal", metavar="CHAR", help="The decimal mark, '.' or ','. Default: told from the numbers."),
-    click.option("--header/--no-header", default=None, help="Whether the first row holds names, if that is unclear."),
-    click.option("--skip-rows", type=int, metavar="N", help="Lines above the table."),
-)
-column_options = together(
-    click.option("--target", metavar="COL", help="Default: label, target, class or y; without a header, the last."),
-    click.option("--task", type=click.Choice(TASKS), help="Default: told from the target."),
-    click.option("--ignore", multiple=True, metavar="COL", help="Leave a column out. Repeatable."),
-    click.option("--categorical", multiple=True, metavar="COL", help="Treat codes as categories. Repeatable."),
-    click.option("--weight", metavar="COL", help="A weight for each row."),
 )
 # tune takes several values of these, and so declares its own.
 point_options = together(
@@ -80,21 +63,13 @@ running_options = together(
 )
 
 
-def _pick(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
+def given_fields(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
     return {field.name: options[field.name] for field in fields(kind) if options.get(field.name) is not None}
-
-
-def read_options(options: dict[str, Any]) -> ReadOptions:
-    return ReadOptions(**_pick(ReadOptions, options))
-
-
-def roles(options: dict[str, Any]) -> Roles:
-    return Roles(**_pick(Roles, options))
 
 
 def settings(options: dict[str, Any], dataset: "Dataset | None" = None) -> Settings:
     """Without the dataset this only checks the options, as far as that can be done before a long read."""
-    given: dict[str, Any] = {"scale": None, **_pick(Settings, options)}
+    given: dict[str, Any] = {"scale": None, **given_fields(Settings, options)}
     given["class_weight"] = _class_weight(options["class_weight"], dataset)
     if dataset is not None:
         given["task"] = dataset.task
@@ -141,8 +116,8 @@ def _class_weight(texts: tuple[str, ...], dataset: "Dataset | None") -> dict[Any
 
 def _find_class(label: str, classes: Any) -> Any:
     """Matched as a cell of the target column would be, so that 1 finds +1."""
-    from fastsvm.tables.labels import label_codes
-    from fastsvm.tables.notation import Notation
+    from fastsvm.tables.columns.labels import label_codes
+    from fastsvm.tables.columns.notation import Notation
 
     [code] = label_codes([label.strip()], classes, Notation())
     if code < 0:

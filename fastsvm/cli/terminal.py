@@ -56,7 +56,7 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
 
 def announce_compilation() -> None:
     """Explain the wait, once, if this run has to compile."""
-    from fastsvm.jit import compile_listeners
+    from fastsvm.runtime.compiling import compile_listeners
 
     def announce() -> None:
         compile_listeners.clear()
@@ -68,7 +68,7 @@ def announce_compilation() -> None:
 @contextmanager
 def progress_display(quiet: bool = False) -> Iterator[Callable[[Any], None] | None]:
     """A listener for anything with `share_done`, `seconds` and a text: a live bar on a terminal, else plain lines."""
-    from fastsvm.learn.progress import at_intervals
+    from fastsvm.fit.progress import at_intervals
 
     if quiet or not sys.stderr.isatty():
         yield None if quiet else at_intervals(LOG_INTERVAL, lambda progress: say(str(progress)))

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.cluster.matrix import ShardedMatrix
 from fastsvm.cluster.rows import join, over, take
 from fastsvm.cluster.shard import FORGOTTEN, Start
 from fastsvm.cluster.state import Offer
 from fastsvm.cluster.tasks import ATTEMPTS, killed_workers
 from fastsvm.kernels.gram import TileGram
-from fastsvm.kernels.layout import Rows
-from fastsvm.matrices import Array
+from fastsvm.kernels.tile.layout import Rows
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.backend import Intervals
 from fastsvm.solver.problem import Problem
 from fastsvm.solver.selection import Ranking
 from fastsvm.solver.tally import Tally
-from fastsvm.threads import Threads
 
 Step = tuple[Any, ...]  # a method of ShardState, then its arguments
 

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from fastsvm import __version__
 from fastsvm.errors import ClusterError, SettingsError
-from fastsvm.tables.wording import quoted
-from fastsvm.threads import usable_cores
+from fastsvm.runtime.resources import usable_cores
+from fastsvm.wording import quoted
 
 Client: TypeAlias = Any  # distributed.Client
 

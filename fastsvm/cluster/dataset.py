@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix
 from fastsvm.cluster.parquet import Span, is_stored
 from fastsvm.cluster.rows import stack
 from fastsvm.errors import DataError
 from fastsvm.files import PathLike
-from fastsvm.matrices import Array, Matrix
+from fastsvm.preprocess.encoding import Column, Encoding
+from fastsvm.tables.columns.features import Values, build_matrix, learn_column, read_column, take
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.dataset import Dataset, read_dataset
-from fastsvm.tables.encoding import Column, Encoding
-from fastsvm.tables.features import Values, build_matrix, learn_column, read_column, take
-from fastsvm.tables.layout import Hints
+from fastsvm.tables.io.layout import Hints
+from fastsvm.tables.io.readers import read_table
+from fastsvm.tables.io.source import open_source
 from fastsvm.tables.options import ReadOptions, Roles
-from fastsvm.tables.readers import read_table
-from fastsvm.tables.source import open_source
 from fastsvm.tables.training import TrainingTable
 
 

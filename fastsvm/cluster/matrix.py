@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix, dense, is_sparse
 from fastsvm.cluster.actors import Actors, Request
 from fastsvm.cluster.connection import Client, workers
 from fastsvm.cluster.dataset import StoredMatrix, add_counts
 from fastsvm.cluster.rows import join, over, stack, take
 from fastsvm.kernels.gram import TileGram
-from fastsvm.kernels.layout import Rows
-from fastsvm.matrices import Array, Matrix, dense, is_sparse
-from fastsvm.tables.scaling import HeldElsewhere, Scaling
+from fastsvm.kernels.tile.layout import Rows
+from fastsvm.preprocess.scaling import HeldElsewhere, Scaling
 
 PIECES, PIECE_CELLS = 256, 1 << 22  # the least number of pieces that statistics are summed by, and their largest size
 SAMPLE = 2048  # rows that the layout is chosen from

@@ -9,13 +9,13 @@ from itertools import chain
 import numpy as np
 
 from fastsvm.cluster.connection import Client, workers
-from fastsvm.cluster.tasks import TaskThreads, in_order
-from fastsvm.learn.batches import Batch
-from fastsvm.learn.formulations import Fitted
-from fastsvm.learn.job import Job
-from fastsvm.learn.preparation import Prepared
-from fastsvm.learn.trainer import Trainer
-from fastsvm.learn.warm_start import WarmStart
+from fastsvm.cluster.tasks import in_order, task_threads
+from fastsvm.fit.batches import Batch
+from fastsvm.fit.formulations import Fitted
+from fastsvm.fit.job import Job
+from fastsvm.fit.preparation import Prepared
+from fastsvm.fit.trainer import Trainer
+from fastsvm.fit.warm_start import WarmStart
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
 
@@ -44,7 +44,7 @@ class _Work:
 
 
 def _fit(work: _Work, batches: list[Batch]) -> list[Fitted]:
-    threads = TaskThreads(work.threads)
+    threads = task_threads(work.threads)
     with _setting_up:
         if work.ready is None:
             trainer = Trainer(work.data, Job(threads, time_limit=max(0.0, work.deadline - time.time())))

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastsvm.arrays import Array
 from fastsvm.errors import ClusterError
-from fastsvm.matrices import Array
 from fastsvm.tables import arrow
-from fastsvm.tables.cells import Origin
-from fastsvm.tables.parquet import Part, as_chunk, batches, list_parts, open_part
-from fastsvm.tables.source import Source
+from fastsvm.tables.columns.cells import Origin
+from fastsvm.tables.io.parquet import Part, as_chunk, batches, list_parts, open_part
+from fastsvm.tables.io.source import Source
 from fastsvm.tables.table import Chunk, Table
 
 

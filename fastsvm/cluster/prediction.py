@@ -7,14 +7,14 @@ from typing import Any
 from fastsvm.cluster.connection import Client, workers
 from fastsvm.cluster.dataset import add_counts
 from fastsvm.cluster.parquet import Span, is_stored
-from fastsvm.cluster.tasks import TaskThreads, in_order
+from fastsvm.cluster.tasks import in_order, task_threads
 from fastsvm.files import PathLike
 from fastsvm.model.model import Model
 from fastsvm.model.predictions import prediction_columns
 from fastsvm.tables.batches import Batch, open_table, read_batches, table_batches
 from fastsvm.tables.counts import Counts
+from fastsvm.tables.io.source import open_source
 from fastsvm.tables.options import ReadOptions
-from fastsvm.tables.source import open_source
 
 AHEAD = 2  # pieces under way for each thread of the cluster, which bounds the driver's memory
 LEAST_ROWS, MOST_ROWS = 4096, 1 << 18  # to aim at in a piece
@@ -54,7 +54,7 @@ def _span(path: PathLike, options: ReadOptions, model: Model) -> Span | None:
 
 
 def _predict(query: Query, item: Span | Batch) -> tuple[list[dict[str, Any]], Counts]:
-    model, counts, parts, threads = query.model, Counts(), [], TaskThreads()
+    model, counts, parts, threads = query.model, Counts(), [], task_threads()
     batches: Any = [item]
     if isinstance(item, Span):
         batches = table_batches(item.by_rows(), model.encoding, counts, query.keep, False, model.batch_rows)

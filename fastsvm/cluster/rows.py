@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastsvm.kernels.dense import DenseRows
+from fastsvm.arrays import Array, Matrix, csr, read_only
 from fastsvm.kernels.gram import TileGram
-from fastsvm.kernels.layout import Rows
-from fastsvm.kernels.sparse import SparseRows
-from fastsvm.matrices import Array, Matrix, csr, read_only
-from fastsvm.runs import ranges
+from fastsvm.kernels.tile.dense import DenseRows
+from fastsvm.kernels.tile.layout import Rows
+from fastsvm.kernels.tile.sparse import SparseRows
+from fastsvm.segments import ranges
 
 
 def stack(parts: Sequence[Matrix]) -> Matrix:

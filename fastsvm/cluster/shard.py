@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix, dense
 from fastsvm.cluster.dataset import StoredMatrix
 from fastsvm.cluster.rows import take
 from fastsvm.cluster.state import Guests, ShardState
 from fastsvm.errors import ClusterError, FastsvmError
 from fastsvm.kernels.gram import TileGram
-from fastsvm.kernels.layout import Rows, SparseLayout
-from fastsvm.matrices import Array, Matrix, dense
-from fastsvm.model.fingerprint import row_keys
+from fastsvm.kernels.tile.layout import Rows, SparseLayout
+from fastsvm.preprocess.fingerprint import row_keys
+from fastsvm.preprocess.scaling import DenseColumns, Scaling
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.problem import Problem
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.scaling import DenseColumns, Scaling
-from fastsvm.threads import Threads
 
 FORGOTTEN = "forgotten"  # the reply of a shard that was rebuilt since its problem was posed
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix
 from fastsvm.cluster.backend import ShardedBackend
 from fastsvm.cluster.matrix import ShardedMatrix
+from fastsvm.fit.formulations import Fitted
+from fastsvm.fit.trainer import Trainer
+from fastsvm.fit.warm_start import WarmStart
 from fastsvm.kernels.gram import Gram, RowWriter, TileGram
-from fastsvm.learn.formulations import Fitted
-from fastsvm.learn.trainer import Trainer
-from fastsvm.learn.warm_start import WarmStart
-from fastsvm.matrices import Array, Matrix
+from fastsvm.runtime.threads import Threads
 from fastsvm.settings import Settings
 from fastsvm.solver.backend import Backend, RemoteGram
 from fastsvm.solver.problem import Problem
-from fastsvm.threads import Threads
 
 
 class ShardedGram(RemoteGram):

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.cluster.rows import Room, take
 from fastsvm.kernels.cache import CachedGram, with_cache
 from fastsvm.kernels.gram import Gram, RowWriter, TileGram
-from fastsvm.kernels.layout import Rows
-from fastsvm.matrices import Array
+from fastsvm.kernels.tile.layout import Rows
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.backend import Intervals
 from fastsvm.solver.local import LocalBackend, Targets
 from fastsvm.solver.problem import BETA, ERROR, MAGNITUDE, Problem
 from fastsvm.solver.selection import Ranking
-from fastsvm.threads import Threads
 
 
 class Guests(Gram):

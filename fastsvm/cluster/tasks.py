@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import fastsvm
 from fastsvm.cluster.connection import Client, require_scheduler, require_version, scheduler_errors, workers
 from fastsvm.errors import ClusterError, FastsvmError
-from fastsvm.threads import Threads
+from fastsvm.runtime.threads import Threads
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -22,19 +22,18 @@ ATTEMPTS = 3  # work that loses its worker this often in a row is probably what 
 POLL = 1.0  # seconds between looks at whether the cluster is still there
 
 
-class TaskThreads(Threads):
-    """Made within a task. Dask cannot stop one that runs, so the task looks whether it is still wanted."""
+def task_threads(count: int = 1) -> Threads:
+    """Called within a task. Dask cannot stop one that runs, so the task looks whether it is still wanted."""
+    from distributed import get_worker
 
-    def __init__(self, count: int = 1) -> None:
-        from distributed import get_worker
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
 
-        worker = get_worker()
-        super().__init__(min(count, worker.state.nthreads))
-        self._task = worker.state.tasks[worker.get_current_task()]
-
-    def check(self) -> None:
-        if self._task.state == "cancelled":
+    def check_wanted() -> None:
+        if task.state == "cancelled":
             raise CancelledError
+
+    return Threads(min(count, worker.state.nthreads), check_wanted)
 
 
 def killed_workers() -> ClusterError:

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from fastsvm.arrays import Matrix, is_sparse
 from fastsvm.cluster.connection import Client, connect, workers
 from fastsvm.cluster.dataset import StoredMatrix, survey
 from fastsvm.cluster.matrix import ShardedMatrix
@@ -12,9 +13,8 @@ from fastsvm.cluster.pairs import PairTrainer
 from fastsvm.cluster.sharded import ShardedTrainer
 from fastsvm.errors import SettingsError
 from fastsvm.files import PathLike
-from fastsvm.learn.job import Job
-from fastsvm.learn.preparation import TrainingData, prepare
-from fastsvm.matrices import Matrix, is_sparse
+from fastsvm.fit.job import Job
+from fastsvm.fit.preparation import TrainingData, prepare
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
 from fastsvm.tables.options import ReadOptions, Roles

@@ -12,18 +12,18 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from fastsvm.arrays import Array, Matrix, is_sparse, read_only
 from fastsvm.errors import SettingsError
 from fastsvm.estimators import inputs
 from fastsvm.files import PathLike
-from fastsvm.learn.job import Job
-from fastsvm.learn.preparation import TrainingData
-from fastsvm.learn.progress import at_intervals
-from fastsvm.learn.trainer import fit
-from fastsvm.matrices import Array, Matrix, is_sparse, read_only
+from fastsvm.fit.job import Job
+from fastsvm.fit.preparation import TrainingData
+from fastsvm.fit.progress import at_intervals
+from fastsvm.fit.trainer import fit
 from fastsvm.model.model import Model
 from fastsvm.model.report import Report
+from fastsvm.preprocess.encoding import Encoding
 from fastsvm.settings import Settings, Task
-from fastsvm.tables.encoding import Encoding
 
 SHARED_SETTINGS = ("kernel", "gamma", "degree", "coef0", "tol", "max_iter", "shrinking")
 

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from fastsvm.arrays import Array, Matrix
 from fastsvm.errors import SettingsError
 from fastsvm.estimators import inputs
 from fastsvm.estimators.base import BaseSVM
-from fastsvm.matrices import Array, Matrix
 from fastsvm.model.model import Model
 
 

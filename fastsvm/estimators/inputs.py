@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d, validate_data
 
+from fastsvm.arrays import Array, Matrix, csr, distinct, is_sparse
 from fastsvm.errors import DataError
-from fastsvm.matrices import Array, Matrix, csr, distinct, is_sparse
 
 
 def features(estimator: Any, data: Any, reset: bool) -> Matrix:

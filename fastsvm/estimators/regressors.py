@@ -4,8 +4,8 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
+from fastsvm.arrays import Array
 from fastsvm.estimators.base import BaseSVM
-from fastsvm.matrices import Array
 from fastsvm.model.model import Model
 
 

@@ -13,17 +13,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
+from fastsvm.arrays import Array, Matrix
 from fastsvm.errors import DataError, SettingsError
 from fastsvm.estimators import inputs
 from fastsvm.estimators.base import BaseSVM
 from fastsvm.estimators.classifiers import SVC, BaseSVC
 from fastsvm.estimators.regressors import SVR, BaseSVR
-from fastsvm.learn.plan import FOLDS, Metric, Plan
-from fastsvm.learn.preparation import TrainingData
-from fastsvm.learn.running import Workers
-from fastsvm.learn.search import Search
-from fastsvm.matrices import Array, Matrix
+from fastsvm.fit.preparation import TrainingData
 from fastsvm.model.model import Model
+from fastsvm.search.plan import FOLDS, Metric, Plan
+from fastsvm.search.running import Workers
+from fastsvm.search.search import Search
 from fastsvm.settings import Settings
 
 

@@ -1,19 +1,22 @@
 """A cache of Gram rows, for kernels whose values cost more to compute than to read from memory."""
 
-import os
-
 import numpy as np
 
-from fastsvm.jit import inner
+from fastsvm.arrays import Array, aligned, distinct
 from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
-from fastsvm.kernels.vectors import ROUNDOFF, padded
-from fastsvm.matrices import Array, aligned, distinct
-from fastsvm.team import Step, shared
-from fastsvm.threads import Threads
+from fastsvm.kernels.tile.vectors import ROUNDOFF, padded
+from fastsvm.runtime.compiling import inner
+from fastsvm.runtime.parallel_loops import Step, shared
+from fastsvm.runtime.resources import physical_memory
+from fastsvm.runtime.threads import Threads
 
 READ_COST = 0.3  # nanoseconds for a float32 value
 WORTH_CACHING = 1.5  # below this cost of a value, shrinking and recomputing win
 REUSES = 4  # how often a new row can be expected to serve
+
+
+def is_worth_caching(gram: Gram) -> bool:
+    return gram.cost > WORTH_CACHING
 
 
 def with_cache(gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> Gram:
@@ -21,20 +24,16 @@ def with_cache(gram: Gram, members: Array, megabytes: float, sources: int | None
 
     Where the sources of its sums are not members, they are numbered below `sources`.
     """
-    return CachedGram(gram, distinct(members), megabytes, sources) if gram.cost > WORTH_CACHING else gram
-
-
-def _half_the_memory() -> float:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2 if hasattr(os, "sysconf") else 2.0**32
+    return CachedGram(gram, distinct(members), megabytes, sources) if is_worth_caching(gram) else gram
 
 
 class CachedGram(Gram):
     """Keeps K[row, members] for the rows used last. Memory is touched, and so taken, only as rows arrive."""
 
     def __init__(self, gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> None:
-        self.gram, self.members, self.budget = gram, members, min(megabytes * 2**20, _half_the_memory())
+        self.gram, self.members, self.budget = gram, members, min(megabytes * 2**20, physical_memory() / 2)
         self.cost, self.largest_value, self.rank = gram.cost, gram.largest_value, gram.rank
-        self.lazy_cost = gram.lazy_cost
+        self.lazy_cost, self.scratch = gram.lazy_cost, gram.scratch
         self.places = np.empty(members[-1] + 1, np.int64)
         self.places[members] = np.arange(members.size)
         self.sources, self.most_rows = sources or self.places.size, sources or members.size

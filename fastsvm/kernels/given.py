@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix, dense, is_sparse, read_only
 from fastsvm.errors import DataError
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import Gram, RowWriter, copy_entries, copy_rows
-from fastsvm.kernels.vectors import ROUNDOFF
-from fastsvm.matrices import Array, Matrix, dense, is_sparse, read_only
-from fastsvm.team import Step, shared, shared_sums
-from fastsvm.threads import Threads
+from fastsvm.kernels.tile.vectors import ROUNDOFF
+from fastsvm.runtime.parallel_loops import Step, shared, shared_sums
+from fastsvm.runtime.threads import Threads
 
 BLOCK = 1024  # rows and columns in one request
 

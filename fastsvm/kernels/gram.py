@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix
 from fastsvm.kernels.function import POWER, Kernel
-from fastsvm.kernels.space import Space
-from fastsvm.kernels.sums import weighted_sums
-from fastsvm.kernels.vectors import ROUNDOFF, padded
-from fastsvm.matrices import Array, Matrix
-from fastsvm.team import Step, shared
-from fastsvm.threads import Threads
+from fastsvm.kernels.scratch import Scratch
+from fastsvm.kernels.tile.space import Space
+from fastsvm.kernels.tile.sums import weighted_sums
+from fastsvm.kernels.tile.vectors import ROUNDOFF, padded
+from fastsvm.runtime.parallel_loops import Step, shared
+from fastsvm.runtime.threads import Threads
 
 RowWriter = Callable[[Array, Array, Array, Threads], None]  # (rows, block, slots, threads)
 
@@ -21,10 +23,15 @@ class Gram(ABC):
     lazy_cost: float = np.inf  # the same in a lone float64 row; infinite where there are no `row_steps`
     largest_value: float  # no |K| is larger
     rank: float = np.inf  # nor is the matrix's rank
+    centre: Array | None = None  # the point that rows are measured from, where that changes the values
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        return Scratch()
 
     def block(self, index: Array, dtype: type, threads: Threads) -> Array:
         """K[index, index], with finite spare columns up to whole vectors. The thread's next block overwrites it."""
-        block = threads.buffer("block", (index.size, padded(index.size, dtype)), dtype)
+        block = self.scratch.array("block", (index.size, padded(index.size, dtype)), dtype)
         self.row_writer(index, dtype, threads)(index, block, np.arange(index.size), threads)
         return block
 
@@ -69,6 +76,7 @@ class TileGram(Gram):
 
     def __init__(self, matrix: Matrix, kernel: Kernel, threads: Threads, centred: bool = False) -> None:
         self.space = Space(matrix, kernel, threads, centred)
+        self.scratch = self.space.scratch
         self.cost, self.largest_value = self.space.layout.cost, self.space.largest_value
         self.lazy_cost = max(4 * self.cost, 0.02 * self.space.layout.depth)  # packing a deep head counts too
 

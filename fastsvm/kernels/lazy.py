@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner
+from fastsvm.arrays import Array
 from fastsvm.kernels.gram import Gram
-from fastsvm.kernels.vectors import padded
-from fastsvm.matrices import Array
-from fastsvm.team import BOARD_SIZE, bind, call, shared
-from fastsvm.threads import Threads
+from fastsvm.kernels.tile.vectors import padded
+from fastsvm.runtime.compiling import inner
+from fastsvm.runtime.parallel_loops import JOB_SLOT_SIZE, bind, call, shared
+from fastsvm.runtime.threads import Threads
 
 MOST_STEPS = 3
 FILLED, STEPS = 0, 1  # in `state`: how many rows are computed, and how many steps the Gram has
@@ -35,10 +35,10 @@ class LazyRows(NamedTuple):
 def lazy_rows(gram: Gram, samples: Array, most: int, height: int, members: int, threads: Threads) -> Iterator[LazyRows]:
     """For up to `most` of these samples at a time, and `height` rows. The boards point to arrays that end with it."""
     width = padded(most, np.float64)
-    values = threads.buffer("lazy", (members, height, width), np.float64)
+    values = gram.scratch.array("lazy", (members, height, width), np.float64)
     columns, rows, slots = np.zeros((3, members, width), np.int64)
     steps = [gram.row_steps(samples, columns[member], rows[member], values[member]) for member in range(members)]
-    state, boards = np.empty((members, 16), np.int64), np.empty((members, MOST_STEPS, BOARD_SIZE), np.int64)
+    state, boards = np.empty((members, 16), np.int64), np.empty((members, MOST_STEPS, JOB_SLOT_SIZE), np.int64)
     state[:, STEPS] = len(steps[0])
     for member, own in enumerate(steps):
         for number, (loop, arguments) in enumerate(own):

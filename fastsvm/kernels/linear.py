@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from fastsvm.jit import jit_sums
-from fastsvm.kernels.dense import DenseRows, difference
-from fastsvm.kernels.function import Kernel
+from fastsvm.arrays import Array, Matrix
+from fastsvm.kernels.function import Linear
 from fastsvm.kernels.gram import TileGram
-from fastsvm.kernels.sparse import SparseRows
-from fastsvm.matrices import Array, Matrix
-from fastsvm.team import shared_sums
-from fastsvm.threads import Threads
+from fastsvm.kernels.tile.dense import DenseRows, difference
+from fastsvm.kernels.tile.sparse import SparseRows
+from fastsvm.runtime.compiling import jit_sums
+from fastsvm.runtime.parallel_loops import shared_sums
+from fastsvm.runtime.threads import Threads
 
 
 class LinearGram(TileGram):
     """Always float64. With `centred`, this is the kernel of the rows minus `centre`."""
 
     def __init__(self, matrix: Matrix, threads: Threads, centred: bool) -> None:
-        super().__init__(matrix, Kernel("linear"), threads, centred)
+        super().__init__(matrix, Linear(), threads, centred)
         layout = self.space.layout
         self.centre, self.rank = layout.centre, layout.width
         self._row_cost = 2 + 40 * (self.cost - 0.1)

@@ -11,17 +11,17 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from fastsvm import __version__
+from fastsvm.arrays import Array, Matrix, csr
 from fastsvm.errors import ModelError
 from fastsvm.files import PathLike, atomic_write
-from fastsvm.interrupts import signals_deferred
-from fastsvm.matrices import Array, Matrix, csr
 from fastsvm.model.machines import Machines
 from fastsvm.model.model import Model
 from fastsvm.model.report import Report
 from fastsvm.model.validation import check_model, require
+from fastsvm.preprocess.encoding import Encoding
+from fastsvm.preprocess.scaling import Scaling
+from fastsvm.runtime.interrupts import signals_deferred
 from fastsvm.settings import Settings
-from fastsvm.tables.encoding import Encoding
-from fastsvm.tables.scaling import Scaling
 
 FORMAT = 1
 MACHINE_ARRAYS = [field.name for field in fields(Machines) if field.name != "vectors"]

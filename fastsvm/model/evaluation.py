@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.matrices import Array
 from fastsvm.model import metrics
 from fastsvm.model.model import Model
+from fastsvm.runtime.resources import usable_cores
+from fastsvm.runtime.threads import Threads
 from fastsvm.tables.batches import Batch, target_codes, target_values
-from fastsvm.tables.labels import MISSING, UNKNOWN
-from fastsvm.threads import Threads, usable_cores
+from fastsvm.tables.columns.labels import MISSING, UNKNOWN
 
 
 def evaluate(model: Model, batches: Iterable[Batch], threads: int | None = None) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastsvm.matrices import Array, Matrix, compact
+from fastsvm.arrays import Array, Matrix, compact
 from fastsvm.model.terms import Terms, pair_number
-from fastsvm.threads import Threads
+from fastsvm.runtime.threads import Threads
 
 
 def class_pairs(count: int) -> Array:

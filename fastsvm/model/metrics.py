@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastsvm.matrices import Array
+from fastsvm.arrays import Array
 
 
 def confusion(actual: Array, predicted: Array, weights: Array, classes: int) -> Array:

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix, csr, is_sparse
 from fastsvm.errors import DataError, ModelError
 from fastsvm.files import PathLike
 from fastsvm.kernels.function import Kernel
-from fastsvm.matrices import Array, Matrix, csr, is_sparse
 from fastsvm.model.machines import Machines
 from fastsvm.model.report import Report
 from fastsvm.model.scoring import LinearScorer, Scorer, finite
 from fastsvm.model.tile_scoring import PairScorer, SingleScorer
 from fastsvm.model.votes import class_scores, probabilities
+from fastsvm.preprocess.encoding import Encoding
+from fastsvm.preprocess.scaling import Scaling
+from fastsvm.runtime.resources import usable_cores
+from fastsvm.runtime.threads import Threads
 from fastsvm.settings import Settings
-from fastsvm.tables.encoding import Encoding
-from fastsvm.tables.scaling import Scaling
-from fastsvm.threads import Threads, usable_cores
 
 BATCH_CELLS = 1 << 22  # of scores or of dense features, which bounds the memory of a prediction
 _ONE_THREAD = Threads()

@@ -4,10 +4,11 @@ from typing import Any
 
 from fastsvm.errors import DataError
 from fastsvm.model.model import Model
+from fastsvm.runtime.resources import usable_cores
+from fastsvm.runtime.threads import Threads
 from fastsvm.tables.batches import Batch
-from fastsvm.tables.output import label_column
-from fastsvm.tables.wording import quoted
-from fastsvm.threads import Threads, usable_cores
+from fastsvm.tables.io.output import label_column
+from fastsvm.wording import quoted
 
 
 def prediction_columns(model: Model, batch: Batch, scores: bool, proba: bool, threads: int | None) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix, compact, csr, dense, read_only
 from fastsvm.errors import DataError
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import call_kernel, spans
-from fastsvm.matrices import Array, Matrix, compact, csr, dense, read_only
 from fastsvm.model.machines import Machines
-from fastsvm.team import shared_sums
-from fastsvm.threads import Threads
+from fastsvm.runtime.parallel_loops import shared_sums
+from fastsvm.runtime.threads import Threads
 
 
 def finite(scores: Array) -> Array:

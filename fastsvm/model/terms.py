@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner, jit_brief
-from fastsvm.kernels.vectors import lanes, load, padded, splat, store, to_next_line
-from fastsvm.matrices import LINE, Array
-from fastsvm.team import shared
-from fastsvm.threads import Threads
+from fastsvm.arrays import LINE, Array
+from fastsvm.kernels.tile.vectors import lanes, load, padded, splat, store, to_next_line
+from fastsvm.runtime.compiling import inner, jit_brief
+from fastsvm.runtime.parallel_loops import shared
+from fastsvm.runtime.threads import Threads
 
 ONE = np.uint64(1)  # an unsigned index needs no test for being negative
 LANES = padded(1, np.float64)

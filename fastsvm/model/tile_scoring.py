@@ -4,15 +4,15 @@ from functools import cached_property
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix, aligned
 from fastsvm.kernels.function import Kernel
-from fastsvm.kernels.layout import Panels, SparseLayout
-from fastsvm.kernels.space import Space, for_lanes
-from fastsvm.matrices import Array, Matrix, aligned
-from fastsvm.model.duplicates import Duplicates
-from fastsvm.model.fingerprint import row_keys
+from fastsvm.kernels.tile.layout import Panels, SparseLayout
+from fastsvm.kernels.tile.space import Space, for_lanes
 from fastsvm.model.machines import Machines
 from fastsvm.model.scoring import Scorer
-from fastsvm.threads import Threads
+from fastsvm.preprocess.duplicates import Duplicates
+from fastsvm.preprocess.fingerprint import row_keys
+from fastsvm.runtime.threads import Threads
 
 SCREENING_FROM = 50e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
 LEAST_ROWS = 16  # fewer take as long, since they wait for the vectors to come from memory

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastsvm.jit import inner, jit
-from fastsvm.matrices import Array
-from fastsvm.team import shared
-from fastsvm.threads import Threads
+from fastsvm.arrays import Array
+from fastsvm.runtime.compiling import inner, jit
+from fastsvm.runtime.parallel_loops import shared
+from fastsvm.runtime.threads import Threads
 
 LEAST_PROBABILITY = 1e-7  # of a pair, which keeps the coupling's system regular
 

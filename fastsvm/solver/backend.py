@@ -4,12 +4,12 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
+from fastsvm.arrays import Array
 from fastsvm.kernels.gram import Gram
-from fastsvm.matrices import Array
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.problem import Problem
 from fastsvm.solver.selection import Ranking
 from fastsvm.solver.tally import Tally
-from fastsvm.threads import Threads
 
 Intervals: TypeAlias = Sequence[tuple[float, float]]  # one (low, high) per group
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.matrices import Array, aligned
+from fastsvm.arrays import Array, aligned
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.problem import BETA, LOWER, UPPER
 from fastsvm.solver.smo import WORK_ROWS, smo
-from fastsvm.threads import Threads
 
 CALL = 50e6  # nanoseconds that one compiled call may take, so that a Ctrl-C is heard
 SMALL_BLOCK = 512

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.kernels.gram import Gram
-from fastsvm.matrices import Array
+from fastsvm.runtime.parallel_loops import shared
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.backend import Intervals
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, SCAN_COST, UPPER, Problem
 from fastsvm.solver.selection import Ranking, select
 from fastsvm.solver.tally import Tally
-from fastsvm.team import shared
-from fastsvm.threads import Threads
 
 LEAST_SHRINK = 0.1  # of the active variables; so the snapshots stay few
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import inner, jit, jit_sums
-from fastsvm.matrices import Array
+from fastsvm.arrays import Array
+from fastsvm.runtime.compiling import inner, jit, jit_sums
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 
 RIDGE = 1e-15  # of the diagonal entries that a Hessian entry is made from

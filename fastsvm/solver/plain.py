@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import as_part, inner
+from fastsvm.arrays import Array
 from fastsvm.kernels.gram import Gram
 from fastsvm.kernels.lazy import FILLED, LazyRows, begin, compute, lazy_rows, of_member, reserve
-from fastsvm.kernels.vectors import padded, roundoff
-from fastsvm.matrices import Array
+from fastsvm.kernels.tile.vectors import padded, roundoff
+from fastsvm.runtime.compiling import as_part, inner
+from fastsvm.runtime.parallel_loops import shared
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.problem import BETA, ERROR, LINEAR, MAGNITUDE, Problem
 from fastsvm.solver.smo import WORK_ROWS, smo
 from fastsvm.solver.solution import (
@@ -29,8 +31,6 @@ from fastsvm.solver.solution import (
     judge,
 )
 from fastsvm.solver.tally import BOTH, COUNTS, LEVEL, MARGIN, VIOLATION, count
-from fastsvm.team import shared
-from fastsvm.threads import Threads
 
 MOST_VARIABLES = 50_000
 TRIAL_PAIR_FROM = 700  # variables, from which a batch is tried on its first run
@@ -53,10 +53,10 @@ class _Rules(NamedTuple):
 
 def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
     """A failed attempt costs a good part of what rounds do, so a smaller one first shows whether it is worth it."""
-    most, trial = int(problem.runs.sizes.max()), None
+    most, trial = int(problem.segments.sizes.max()), None
     if not _rows_allowed(gram, problem):
         return _unfinished(problem)
-    if problem.runs.count > 1 and most > TRIAL_PAIR_FROM:
+    if problem.segments.count > 1 and most > TRIAL_PAIR_FROM:
         trial = _attempt(gram, problem.part(0), stopping, threads)  # the largest pair stands for the batch
     elif most > TRIAL_SAMPLE_FROM:
         sample = problem.take(
@@ -68,7 +68,7 @@ def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) ->
 
 
 def _unfinished(problem: Problem) -> Solution:
-    runs = problem.runs.count
+    runs = problem.segments.count
     return Solution(
         problem.start.copy(), np.full(runs, UNFINISHED), np.zeros(runs, np.int64), np.zeros((runs, *COUNTS))
     )
@@ -81,15 +81,15 @@ def _budget(variables: int) -> float:
 
 def _rows_allowed(gram: Gram, problem: Problem) -> int:
     """For each run; 0 where they would be too few to be worth starting."""
-    most = int(problem.runs.sizes.max())
+    most = int(problem.segments.sizes.max())
     if gram.lazy_cost == np.inf or most > MOST_VARIABLES:
         return 0
     rows = most if most <= ALL_AT_ONCE else min(most, int(_budget(most) / most / max(1.0, gram.lazy_cost)))
-    return rows if rows >= max(min(most, LEAST_ROWS), np.count_nonzero(problem.start) / problem.runs.count) else 0
+    return rows if rows >= max(min(most, LEAST_ROWS), np.count_nonzero(problem.start) / problem.segments.count) else 0
 
 
 def _attempt(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
-    runs, samples, most = problem.runs, problem.samples, int(problem.runs.sizes.max())
+    runs, samples, most = problem.segments, problem.samples, int(problem.segments.sizes.max())
     solution, height, width = _unfinished(problem), _rows_allowed(gram, problem), padded(most, np.float64)
     if not height:
         return solution
@@ -100,7 +100,7 @@ def _attempt(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads)
     members = threads.members(runs.count, cost)
     table, hulls = problem.table(), NO_HULLS if problem.hulls is None else problem.hulls
     posed = samples, gram.diagonal(samples), gram.sizes(samples), table, runs.edges, hulls, rules
-    work = threads.buffer("plain", (members, WORK_ROWS * width), np.float64)
+    work = gram.scratch.array("plain", (members, WORK_ROWS * width), np.float64)
     with lazy_rows(gram, samples, most, height, members, threads) as lazy:
         threads.run(_solve_each, runs.count, cost, lazy, *posed, work, *solution[1:])
     return solution._replace(beta=table[BETA])

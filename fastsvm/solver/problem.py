@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastsvm.jit import inner, jit_brief
-from fastsvm.matrices import Array
-from fastsvm.runs import Runs
+from fastsvm.arrays import Array
+from fastsvm.runtime.compiling import inner, jit_brief
+from fastsvm.segments import Segments
 
 # The rows of a table of variables, which has one column per variable.
 ERROR, BETA, LOWER, UPPER, GROUP, LINEAR, MAGNITUDE = range(7)
@@ -23,6 +23,13 @@ SCAN_COST = 3.0  # nanoseconds per variable, for a pass over a few of those rows
 
 # The columns of `Problem.hulls`: the sum of |beta|, and how small beta' K beta must be to mean that there is no margin.
 MASS, FLOOR = 0, 1
+
+
+def margin_normalisation(count: int, mass: Array | float, floor: Array | float) -> Array:
+    """For `Problem`, with this many runs."""
+    normalisation = np.empty((count, 2))
+    normalisation[:, MASS], normalisation[:, FLOOR] = mass, floor
+    return normalisation
 
 
 @dataclass(frozen=True)
@@ -33,7 +40,7 @@ class Problem:
     are two margins apart, and the violation is measured at margin 1.
     """
 
-    runs: Runs
+    segments: Segments
     samples: Array  # each variable's row of the Gram matrix
     linear: Array
     lower: Array
@@ -58,13 +65,13 @@ class Problem:
         """Some variables of one run."""
         samples, group = self.samples[variables], None if self.group is None else self.group[variables]
         linear, lower, upper, start = (array[variables] for array in (self.linear, self.lower, self.upper, self.start))
-        return Problem(Runs([samples.size]), samples, linear, lower, upper, start, group)
+        return Problem(Segments([samples.size]), samples, linear, lower, upper, start, group)
 
     def part(self, run: int) -> "Problem":
         """One run's programme. Its arrays are views of these."""
-        if self.runs.count == 1:
+        if self.segments.count == 1:
             return self
-        return replace(self.take(self.runs[run]), hulls=None if self.hulls is None else self.hulls[run : run + 1])
+        return replace(self.take(self.segments[run]), hulls=None if self.hulls is None else self.hulls[run : run + 1])
 
     def admits(self, beta: Array) -> bool:
         """For one run, whether `beta` is within the bounds, and has the group sums of the start but for rounding."""
@@ -77,7 +84,7 @@ class Problem:
         np.minimum(np.maximum(self.start, self.lower), self.upper, out=self.start)
         for group, wanted in enumerate(totals):
             members = np.ones(self.start.size, np.bool_) if self.group is None else self.group == group
-            _reach_totals(self.start, self.lower, self.upper, members, self.runs.edges, wanted)
+            _reach_totals(self.start, self.lower, self.upper, members, self.segments.edges, wanted)
         return self
 
 

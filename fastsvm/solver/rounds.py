@@ -9,7 +9,8 @@ import sys
 
 import numpy as np
 
-from fastsvm.matrices import Array
+from fastsvm.arrays import Array
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.block import solve_block
 from fastsvm.solver.problem import BETA
@@ -28,7 +29,6 @@ from fastsvm.solver.solution import (
 )
 from fastsvm.solver.tally import BOTH, GAP, NOISY_VIOLATION, OBJECTIVE, Tally
 from fastsvm.solver.working_set import WorkingSet
-from fastsvm.threads import Threads
 
 BLOCK_GOAL = 0.1  # of the violation that a round starts with
 LEAST_GOAL = 0.3  # of a stage's goal, for a block

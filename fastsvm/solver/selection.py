@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.matrices import Array, distinct
+from fastsvm.arrays import Array, distinct
+from fastsvm.runtime.parallel_loops import shared
+from fastsvm.runtime.threads import Threads
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, SCAN_COST, UPPER
-from fastsvm.team import shared
-from fastsvm.threads import Threads
 
 CHUNK = 512  # variables; each chunk notes its own worst, so that the result does not depend on who scanned it
 LEAST_SAMPLE = 1024

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from fastsvm.jit import inner, jit
+from fastsvm.arrays import Array
 from fastsvm.kernels.lazy import LazyRows, fetch
-from fastsvm.kernels.vectors import (
+from fastsvm.kernels.tile.vectors import (
     fma,
     lane_numbers,
     lanes,
@@ -24,7 +24,7 @@ from fastsvm.kernels.vectors import (
     store,
     where_above,
 )
-from fastsvm.matrices import Array
+from fastsvm.runtime.compiling import inner, jit
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 
 # `work` has these rows, each as wide as the block. The masks come twice, once for each group.

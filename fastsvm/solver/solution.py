@@ -5,11 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsvm.jit import jit_brief
-from fastsvm.matrices import Array
+from fastsvm.arrays import Array
+from fastsvm.runtime.compiling import jit_brief
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.problem import FLOOR, MASS
-from fastsvm.solver.tally import BOTH, LEVEL, MARGIN, NOISY_VIOLATION, QUADRATIC, QUADRATIC_NOISE, VIOLATION
+from fastsvm.solver.tally import (
+    BOTH,
+    GAP,
+    HIGH,
+    LEVEL,
+    MARGIN,
+    MINUS_LOW,
+    NOISY_VIOLATION,
+    OBJECTIVE,
+    QUADRATIC,
+    QUADRATIC_NOISE,
+    VIOLATION,
+)
 
 # From best to worst. The first four are also those of a model's report; the others never reach one.
 STATUSES = ("converged", "time_limit", "max_iter", "stalled", "no_margin", "unfinished")
@@ -38,14 +50,56 @@ class Solution(NamedTuple):
     steps: Array
     counts: Array  # as in a Tally. For hulls, beta is to be divided by their MARGIN; otherwise that is 1.
 
-    def figure(self, column: int) -> Array:
+    def _figure(self, column: int) -> Array:
         return self.counts[:, BOTH, column]
+
+    @property
+    def rho(self) -> Array:
+        """For each run and group: the error of its free variables."""
+        return self.counts[:, :2, LEVEL]
+
+    @property
+    def highest_falling(self) -> Array:
+        """For each run and group: the highest error whose beta can fall."""
+        return self.counts[:, :2, HIGH]
+
+    @property
+    def lowest_rising(self) -> Array:
+        """For each run and group: the lowest error whose beta can rise."""
+        return -self.counts[:, :2, MINUS_LOW]
+
+    @property
+    def margin(self) -> Array:
+        """What beta is to be divided by, under a margin normalisation; otherwise 1."""
+        return self._figure(MARGIN)
+
+    @property
+    def violation(self) -> Array:
+        return self._figure(VIOLATION)
+
+    @property
+    def noisy_violation(self) -> Array:
+        """With each error moved against it by its float64 noise. This is what must be within the tolerance."""
+        return self._figure(NOISY_VIOLATION)
+
+    @property
+    def objective(self) -> Array:
+        return self._figure(OBJECTIVE)
+
+    @property
+    def quadratic(self) -> Array:
+        """beta' K beta"""
+        return self._figure(QUADRATIC)
+
+    @property
+    def gap(self) -> Array:
+        return self._figure(GAP)
 
     def violations(self) -> Array:
         """At margin 1."""
         has_margin = self.statuses < NO_MARGIN
         return np.divide(
-            self.figure(VIOLATION), self.figure(MARGIN), np.full(has_margin.size, np.inf), where=has_margin
+            self._figure(VIOLATION), self._figure(MARGIN), np.full(has_margin.size, np.inf), where=has_margin
         )
 
     def go_on_with(self, run: int, variables: slice, later: "Solution") -> None:

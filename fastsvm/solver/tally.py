@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastsvm.jit import inner, jit_brief
-from fastsvm.matrices import Array
+from fastsvm.arrays import Array
+from fastsvm.runtime.compiling import inner, jit_brief
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, UPPER
 
 # Counts have a row for each group. The first four columns are maxima: the highest error that can fall, minus the

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.kernels.cache import WORTH_CACHING
-from fastsvm.matrices import Array
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.block import SMALL_BLOCK
 from fastsvm.solver.problem import BETA, LOWER, UPPER

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastsvm.matrices import Array
+from fastsvm.arrays import Array
 
 
 def from_numpy(values: Array) -> pa.Array:

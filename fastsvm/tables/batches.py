@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fastsvm.arrays import Array, Matrix
 from fastsvm.errors import DataError
 from fastsvm.files import PathLike
-from fastsvm.matrices import Array, Matrix
+from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
-from fastsvm.tables.cells import Cells
+from fastsvm.tables.columns.cells import Cells
+from fastsvm.tables.columns.features import Values, build_matrix, read_column, take
+from fastsvm.tables.columns.labels import read_weights, target_codes, target_values
+from fastsvm.tables.columns.matching import Match, match_columns
+from fastsvm.tables.columns.names import Names
+from fastsvm.tables.columns.notation import MISSING_NUMBER, Notation
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.encoding import Encoding
-from fastsvm.tables.features import Values, build_matrix, read_column, take
-from fastsvm.tables.labels import read_weights, target_codes, target_values
-from fastsvm.tables.layout import Hints
-from fastsvm.tables.matching import Match, match_columns
-from fastsvm.tables.names import Names
-from fastsvm.tables.notation import MISSING_NUMBER, Notation
+from fastsvm.tables.io.layout import Hints
+from fastsvm.tables.io.readers import frame_table, read_table, refuse_table_options
+from fastsvm.tables.io.source import Source, Text, open_source
 from fastsvm.tables.options import ReadOptions
-from fastsvm.tables.readers import frame_table, read_table, refuse_table_options
-from fastsvm.tables.source import Source, Text, open_source
 from fastsvm.tables.table import Chunk, Table
 
 __all__ = ["Batch", "encode_table", "read_batches", "target_codes", "target_values"]
@@ -120,7 +120,7 @@ def _weights(cells: Cells, target: Cells) -> Array:
 def _libsvm_batches(
     text: Text, encoding: Encoding, counts: Counts, keep: bool, with_target: bool, most_rows: int
 ) -> Iterator[Batch]:
-    from fastsvm.tables.libsvm import read_runs
+    from fastsvm.tables.io.libsvm import read_runs
 
     if not encoding.is_numeric:
         raise DataError(f"{text.name} is LIBSVM text, but the model has columns of categories. Give it CSV or Parquet.")

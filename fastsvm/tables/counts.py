@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from fastsvm.tables.wording import counted, listed, quoted
+from fastsvm.wording import counted, listed, quoted
 
 
 @dataclass

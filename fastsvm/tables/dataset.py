@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array, Matrix
 from fastsvm.errors import DataError
 from fastsvm.files import PathLike
-from fastsvm.matrices import Array, Matrix
+from fastsvm.preprocess.encoding import Encoding
+from fastsvm.tables.columns.features import build_matrix, learn_column, take
+from fastsvm.tables.columns.labels import Target, read_target
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.encoding import Encoding
-from fastsvm.tables.features import build_matrix, learn_column, take
-from fastsvm.tables.labels import Target, read_target
-from fastsvm.tables.layout import Hints
+from fastsvm.tables.io.layout import Hints
+from fastsvm.tables.io.readers import read_table, refuse_table_options
+from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions, Roles, Task
-from fastsvm.tables.readers import read_table, refuse_table_options
-from fastsvm.tables.source import Text, open_source
 from fastsvm.tables.training import TrainingTable
 
 
@@ -70,7 +70,7 @@ def read_dataset(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
 
 
 def _from_libsvm(text: Text, task: Task | None) -> Dataset:
-    from fastsvm.tables.libsvm import read_all
+    from fastsvm.tables.io.libsvm import read_all
 
     rows = read_all(text)
     if len(rows.indices) == 0:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from fastsvm.tables import arrow
-from fastsvm.tables.cells import Cells, Origin
-from fastsvm.tables.notation import Notation
+from fastsvm.tables.columns.cells import Cells, Origin
+from fastsvm.tables.columns.notation import Notation
 
 
 @dataclass(frozen=True)

@@ -8,20 +8,20 @@ from functools import cached_property
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.limits import MAX_DENSE_COLUMNS
-from fastsvm.matrices import Array
+from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
-from fastsvm.tables.cells import Cells, Coded, Origin
-from fastsvm.tables.encoding import Encoding
-from fastsvm.tables.features import Values
-from fastsvm.tables.kinds import lookalike_notes, read_feature
-from fastsvm.tables.labels import Target, read_target, read_weights
-from fastsvm.tables.names import Names
+from fastsvm.tables.columns.cells import Cells, Coded, Origin
+from fastsvm.tables.columns.features import Values
+from fastsvm.tables.columns.kinds import lookalike_notes, read_feature
+from fastsvm.tables.columns.labels import Target, read_target, read_weights
+from fastsvm.tables.columns.names import Names
+from fastsvm.tables.columns.roles import assign
 from fastsvm.tables.options import Roles, Task
-from fastsvm.tables.roles import assign
 from fastsvm.tables.table import Table
-from fastsvm.tables.wording import counted, listed, quoted
+from fastsvm.wording import counted, listed, quoted
 
 
 class TrainingTable:

@@ -1,0 +1,77 @@
+"""fastsvm convert"""
+
+import os
+import shlex
+from typing import TYPE_CHECKING
+
+import click
+
+from fastsvm.cli import options as shared
+from fastsvm.cli.commands.predict import open_model
+from fastsvm.cli.terminal import announce_compilation, show, show_json
+from fastsvm.errors import SettingsError
+from fastsvm.files import check_writable
+from fastsvm.wording import counted
+
+if TYPE_CHECKING:
+    from fastsvm.model.model import Model
+
+
+@click.command()
+@click.argument("source", metavar="IN")
+@click.argument("output", metavar="OUT")
+@click.option(
+    "--range",
+    "range_file",
+    metavar="FILE",
+    help="svm-scale's range file: read with a LIBSVM model, or written for a scaled one (default: OUT.range).",
+)
+@shared.json_option
+def convert(source: str, output: str, range_file: str | None, as_json: bool) -> None:
+    """Convert a model to or from LIBSVM's model text.
+
+    The name that ends in .npz is the fastsvm model.
+    """
+    exporting = source.lower().endswith(".npz")
+    if exporting == output.lower().endswith(".npz"):
+        raise SettingsError("Exactly one of IN and OUT must end in .npz, which marks the fastsvm model.")
+    if "-" in (output, range_file):
+        raise SettingsError("OUT and --range are files. Give each a name.")
+    model, saved, notes = (_export if exporting else _import)(source, output, range_file)
+    report, form, kernel = model.report, model.settings.formulation, model.kernel.name
+    if as_json:
+        sizes = {"n_features": report.n_features, "n_support": report.n_support}
+        show_json({"formulation": form, "kernel": kernel, **sizes, "saved": saved, "notes": notes})
+    else:
+        sizes_text = f"{counted(report.n_features, 'feature')}, {counted(report.n_support, 'support vector')}"
+        show([f"{form}, {kernel} kernel, {sizes_text}", *notes, f"Saved {' and '.join(saved)}."])
+
+
+def _import(source: str, output: str, range_file: str | None) -> tuple["Model", list[str], list[str]]:
+    check_writable(output, [source, range_file])
+    from fastsvm.convert.libsvm_import import import_model
+
+    announce_compilation()
+    model, notes = import_model(source, range_file)
+    model.save(output)
+    return model, [output], notes
+
+
+def _export(source: str, output: str, range_file: str | None) -> tuple["Model", list[str], list[str]]:
+    check_writable(output, [source])
+    from fastsvm.convert.libsvm_export import export_model
+
+    model, range_path = open_model(source), range_file or f"{output}.range"
+    predict = f"svm-predict {'-b 1 ' * model.settings.probability}"
+    if model.scaling is None:
+        saved, usage = [output], f"Predict with: {predict}DATA {shlex.quote(output)} PREDICTIONS"
+        extra = ["The model is not scaled, so it needs no range file."] * (range_file is not None)
+        if os.path.exists(range_path):
+            extra.append(f"{range_path} is from another model. Do not scale this one's data with it.")
+    else:
+        if os.path.realpath(range_path) == os.path.realpath(output):
+            raise SettingsError("--range and OUT need different files.")
+        check_writable(range_path, [source])
+        saved, usage = [output, range_path], f"Then predict with: {predict}SCALED {shlex.quote(output)} PREDICTIONS"
+        extra = [f"Scale the data first: svm-scale -r {shlex.quote(range_path)} DATA > SCALED"]
+    return model, saved, [*export_model(model, output, range_path), *extra, usage]

@@ -1,0 +1,71 @@
+"""fastsvm predict"""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fastsvm.cli import options as shared
+from fastsvm.cli.cluster import cluster_client, scheduler_option
+from fastsvm.cli.reading import read_options, reading_options
+from fastsvm.cli.terminal import announce_compilation, say
+from fastsvm.errors import SettingsError
+from fastsvm.files import COMPRESSED_ENDINGS, check_writable
+
+if TYPE_CHECKING:
+    from fastsvm.model.model import Model
+    from fastsvm.tables.counts import Counts
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL")
+@click.argument("data")
+@click.option("-o", "--output", metavar="OUT", help="CSV, or Parquet if it ends so. Default: standard output.")
+@click.option("--scores", is_flag=True, help="Add the decision values.")
+@click.option("--proba", is_flag=True, help="Add the probabilities, for a model trained with --probability.")
+@click.option("--keep", multiple=True, metavar="COL", help="Copy an input column to the output. Repeatable.")
+@shared.threads_option
+@scheduler_option
+@reading_options
+def predict(model_file: str, data: str, output: str | None, **options: Any) -> None:
+    """Write one prediction for each row of DATA, in order."""
+    if output is not None and output != "-":
+        if output.lower().endswith(COMPRESSED_ENDINGS):
+            raise SettingsError("The output is plain CSV or Parquet. End its name so, or pipe it into a compressor.")
+        check_writable(output, [model_file, data])
+    from fastsvm.tables.counts import Counts
+    from fastsvm.tables.io.output import write_predictions
+
+    model, counts = open_model(model_file), Counts()
+    with write_predictions(output) as writer, closing(_parts(model, data, counts, options)) as parts:
+        for columns in parts:
+            writer.write(columns)
+    for note in counts.notes():
+        say(note)
+
+
+def _parts(model: "Model", data: str, counts: "Counts", options: dict[str, Any]) -> Generator[dict[str, Any]]:
+    from fastsvm.model.predictions import prediction_columns
+    from fastsvm.tables.batches import read_batches
+
+    reading, keep, extras = read_options(options), options["keep"], (options["scores"], options["proba"])
+    with cluster_client(options) as client:
+        if client is None:
+            for batch in read_batches(data, reading, model.encoding, counts, keep, most_rows=model.batch_rows):
+                yield prediction_columns(model, batch, *extras, options["threads"])
+        else:
+            from fastsvm.cluster.prediction import Query, predict_parts
+
+            yield from predict_parts(client, Query(model, keep, *extras), data, reading, counts)
+
+
+def open_model(path: str) -> "Model":
+    """Load a model for use, and warn if it was never proved optimal."""
+    from fastsvm.model.archive import load
+
+    announce_compilation()
+    model = load(path)
+    if model.report.warning():
+        say(f"Warning: training stopped before it converged ({model.report.status}).")
+    return model

@@ -1,0 +1,34 @@
+"""The options that say how to read a file, and what its columns are for."""
+
+from typing import Any
+
+import click
+
+from fastsvm.cli.options import given_fields, together
+from fastsvm.settings import TASKS
+from fastsvm.tables.options import ReadOptions, Roles
+
+reading_options = together(
+    click.option("--format", type=click.Choice(["parquet", "csv", "libsvm"]), help="Default: told from the content."),
+    click.option("--missing", multiple=True, metavar="TEXT", help="One more spelling of a missing cell. Repeatable."),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="Of text, such as cp1252. Default: utf-8."),
+    click.option("--delimiter", metavar="CHAR", help="Between cells, or the word tab. Default: told from the content."),
+    click.option("--decimal", metavar="CHAR", help="The decimal mark, '.' or ','. Default: told from the numbers."),
+    click.option("--header/--no-header", default=None, help="Whether the first row holds names, if that is unclear."),
+    click.option("--skip-rows", type=int, metavar="N", help="Lines above the table."),
+)
+column_options = together(
+    click.option("--target", metavar="COL", help="Default: label, target, class or y; without a header, the last."),
+    click.option("--task", type=click.Choice(TASKS), help="Default: told from the target."),
+    click.option("--ignore", multiple=True, metavar="COL", help="Leave a column out. Repeatable."),
+    click.option("--categorical", multiple=True, metavar="COL", help="Treat codes as categories. Repeatable."),
+    click.option("--weight", metavar="COL", help="A weight for each row."),
+)
+
+
+def read_options(options: dict[str, Any]) -> ReadOptions:
+    return ReadOptions(**given_fields(ReadOptions, options))
+
+
+def roles(options: dict[str, Any]) -> Roles:
+    return Roles(**given_fields(Roles, options))

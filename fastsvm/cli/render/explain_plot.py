@@ -1,0 +1,206 @@
+"""The picture that `explain --plot` draws: the model over its plane, or else the distribution of margins."""
+
+from typing import Any
+
+import numpy as np
+
+from fastsvm.arrays import Array, dense
+from fastsvm.cli.render.plotting import figure, plain
+from fastsvm.explain.findings import Findings
+from fastsvm.explain.machines import own_machines, tube, vector_classes
+from fastsvm.explain.margins import can_draw, signed_margins
+from fastsvm.model.model import Model
+
+COLOURS = ("#0072b2", "#e07b00", "#009e73", "#cc79a7", "#56b4e9", "#a33b00", "#7a5cc4", "#8a8a00")
+MARKERS = "os^Dv"
+INK = "#222222"
+GRID = 240  # points along each side
+MOST_POINTS = 4000  # more would only cover each other
+
+
+def draw(findings: Findings, path: str, threads: int | None) -> None:
+    model = findings.model
+    with figure(path) as (picture, ax):
+        if not can_draw(model):
+            _distribution(ax, findings)
+        elif model.encoding.width == 1:
+            _curve(ax, findings, threads)
+        else:
+            _plane(ax, findings, threads)
+        count = model.report.n_support if findings.rows is None else findings.rows.numbers.size
+        sample = f"; {MOST_POINTS:,} of {count:,} points" * (can_draw(model) and count > MOST_POINTS)
+        ax.set_title(f"{model.settings.formulation}, {model.kernel.name} kernel{sample}", loc="left")
+        handles = [artist for artist in ax.get_children() if artist.get_gid() == "legend"]
+        names = [artist.get_label()[1:] for artist in handles]
+        if handles:
+            picture.legend(handles, names, loc="outside lower center", ncols=_legend_columns(names))
+
+
+def _legend_columns(names: list[str]) -> int:
+    return max(1, min(5, 95 // (max(map(len, names)) + 5)))
+
+
+def _entry(name: str) -> dict[str, str]:
+    """Marks an artist for the legend. Left to itself, matplotlib would skip a name that starts with an underscore."""
+    return {"label": f" {name}", "gid": "legend"}
+
+
+def _colour(code: int) -> str:
+    return COLOURS[code % len(COLOURS)]
+
+
+def _sample(count: int) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(count)[:MOST_POINTS])
+
+
+def _points(findings: Findings) -> tuple[Array, Array | None, Array]:
+    """The points to draw, their targets, and which are support vectors. Without a file, those are all there is."""
+    model, rows = findings.model, findings.rows
+    if rows is None:
+        points, scaling = dense(model.machines.vectors), model.scaling
+        points = points if scaling is None else points / scaling.factor + scaling.offset
+        target = None if model.settings.task == "regress" else vector_classes(model.machines)
+        is_vector = np.ones(len(points), bool)
+    else:
+        points, target, is_vector = rows.points, rows.target, np.zeros(rows.numbers.size, bool)
+        if findings.audit is not None:
+            is_vector[findings.audit.vectors] = True
+    shown = _sample(len(points))
+    return points[shown], None if target is None else target[shown], is_vector[shown]
+
+
+def _span(values: Array) -> Array:
+    low, high = (values.min(), values.max()) if values.size else (0.0, 0.0)
+    room = (high - low) * (0.08 if values.size > 20 else 0.3) or max(1.0, abs(high) / 10)
+    return np.linspace(low - room, high + room, GRID)
+
+
+def _dot_size(count: int) -> float:
+    return float(np.clip(280 / np.sqrt(count + 1), 4, 40))
+
+
+def _ring(ax: Any, points: Array, count: int) -> None:
+    if len(points):
+        style = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.7 if count < 1000 else 0.3, "zorder": 3}
+        ax.scatter(*points.T, s=3.8 * _dot_size(count), **style, **_entry("support vector"))
+
+
+def _feature_names(model: Model) -> list[str]:
+    encoding = model.encoding
+    return [plain(name) if encoding.header else f"feature {name}" for name in encoding.feature_names()]
+
+
+def _target_name(model: Model) -> str:
+    return plain(model.encoding.target_name) if model.encoding.header and model.encoding.target_name else "target"
+
+
+def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
+    model, (points, target, is_vector) = findings.model, _points(findings)
+    across, up = _span(points[:, 0]), _span(points[:, 1])
+    grid, size = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), _dot_size(len(points))
+    if target is None or model.settings.task == "regress":
+        values = model.decision_function(grid, threads).reshape(GRID, GRID)
+        surface = ax.contourf(across, up, values, 14, alpha=0.75)
+        ax.figure.colorbar(surface, label=f"{_target_name(model)}: predicted (shading), actual (dots)")
+        colours = {"c": INK} if target is None else {"c": target, "norm": surface.norm}
+        ax.scatter(*points.T, s=size, edgecolors="white", linewidths=0.6, **colours)
+    else:
+        names = [plain(label) for label in model.labels] or ["row"]
+        for code, name in enumerate(names):
+            entry = _entry(name) if len(names) <= len(COLOURS) else {}
+            style = {"color": _colour(code), "marker": MARKERS[code % len(MARKERS)], "linewidths": 0, "zorder": 2}
+            ax.scatter(*points[target == code].T, s=size, **style, **entry)
+        _regions(ax, model, across, up, *_grid_margins(model, grid, threads))
+    _ring(ax, points[is_vector], len(points))
+    if 1 / 3 < np.ptp(across) / np.ptp(up) < 3:  # the units look alike, so let right angles look right
+        ax.set_aspect("equal")
+    ax.set(**dict(zip(("xlabel", "ylabel"), _feature_names(model), strict=True)))
+
+
+def _grid_margins(model: Model, grid: Array, threads: int | None) -> tuple[Array, Array]:
+    """At each point the class that the scores choose, and its margin against its closest rival."""
+    own, codes, margins = own_machines(model.machines), [], []
+    for start in range(0, len(grid), model.batch_rows):
+        scores = model.pair_scores(grid[start : start + model.batch_rows], threads)
+        if scores.shape[1] == 1:
+            codes.append((scores[:, 0] >= 0).astype(np.intp))
+            margins.append(np.abs(scores[:, 0]))
+        else:
+            codes.append(model.codes_from(scores))
+            margins.append(signed_margins(np.take_along_axis(scores, own[codes[-1]], axis=1), codes[-1]).min(axis=1))
+    return np.concatenate(codes).reshape(GRID, GRID), np.concatenate(margins).reshape(GRID, GRID)
+
+
+def _regions(ax: Any, model: Model, across: Array, up: Array, codes: Array, margins: Array) -> None:
+    has_classes = model.classes is not None
+    for code in np.unique(codes).tolist() if has_classes else [1]:
+        # Signed by the side, the margin passes smoothly through 0, which gives a line without steps.
+        field = np.where(codes == code, 1, -1) * np.maximum(margins, 1e-3 if len(model.labels) > 2 else 0.0)
+        colour = _colour(code if has_classes else 0)
+        if field.max() > 0:
+            ax.contourf(across, up, field, [0, field.max()], colors=[colour], alpha=0.09, zorder=0)
+        for level, style, width in [(0, "solid", 1.2), (1, "dashed", 0.8)][: 1 + has_classes]:
+            if field.min() < level < field.max():
+                ax.contour(
+                    across, up, field, [level], colors=[colour if level else INK], linestyles=style, linewidths=width
+                )
+    ax.plot([], [], color=INK, linewidth=1.2, **_entry("boundary"))
+    if has_classes:
+        ax.plot([], [], color=INK, linewidth=0.8, linestyle="dashed", **_entry("margin"))
+
+
+def _curve(ax: Any, findings: Findings, threads: int | None) -> None:
+    model, (points, target, is_vector) = findings.model, _points(findings)
+    across = _span(points[:, 0])
+    values, epsilon = model.decision_function(across[:, None], threads), tube(model)
+    dots = np.column_stack([points, np.asarray(target)])
+    ax.scatter(*dots.T, s=_dot_size(len(dots)), color=COLOURS[0], linewidths=0, **_entry("row"))
+    ax.plot(across, values, color=INK, linewidth=1.2, **_entry("prediction"))
+    if epsilon > 0:
+        style = {"color": COLOURS[1], "alpha": 0.3, "linewidth": 0, "zorder": 0}
+        ax.fill_between(across, values - epsilon, values + epsilon, **style, **_entry("tube"))
+    _ring(ax, dots[is_vector], len(dots))
+    ax.set(xlabel=_feature_names(model)[0], ylabel=_target_name(model))
+
+
+def _distribution(ax: Any, findings: Findings) -> None:
+    model, table, rows = findings.model, findings.table, findings.rows
+    assert table is not None and rows is not None
+    task, labels = model.settings.task, [plain(label) for label in model.labels]
+    values = table["residual" if task == "regress" else "functional_margin"]
+    if task == "regress":
+        marks, name = [-tube(model), tube(model)] if tube(model) > 0 else [], f"{_target_name(model)} - prediction"
+    else:
+        marks, name = ([1.0], "functional margin y f(x)") if labels else ([], "score; outliers are below 0")
+    if len(labels) > 3:
+        _boxes(ax, labels, [values[rows.target == code] for code in range(len(labels))])
+    else:
+        groups = {label: values[rows.target == code] for code, label in enumerate(labels)} or {"rows": values}
+        edges = np.histogram_bin_edges(np.concatenate([values, marks, [0.0]]), int(np.clip(values.size**0.5, 20, 60)))
+        for code, (label, group) in enumerate(groups.items()):
+            heights = np.histogram(group, edges)[0]
+            ax.stairs(heights, edges, fill=True, color=_colour(code), alpha=0.25)
+            ax.stairs(heights, edges, color=_colour(code), linewidth=1.2, **(_entry(label) if labels else {}))
+        ax.set_ylabel("rows")
+    if task != "regress":
+        ax.axvline(0, color=INK, linewidth=1.2, **_entry("boundary"))
+    for at, mark in enumerate(marks):
+        entry = {} if at else _entry("margin" if labels else "tube")
+        ax.axvline(mark, color=INK, linewidth=0.8, linestyle="dashed", **entry)
+    ax.set_xlabel(name + " against the closest rival" * (len(labels) > 2))
+
+
+def _boxes(ax: Any, labels: list[str], groups: list[Array]) -> None:
+    """One line per class, since many histograms would hide each other. Whiskers end at the extremes."""
+    ax.figure.set_figheight(min(24, max(4.4, 1.4 + 0.17 * len(labels))))
+    for at, group in enumerate(groups):
+        if group.size:
+            least, low, median, high, most = np.quantile(group, [0, 0.25, 0.5, 0.75, 1])
+            ax.plot([least, most], [at, at], color=COLOURS[0], linewidth=0.8)
+            ax.barh(at, high - low, 0.6, low, color=COLOURS[4], zorder=2)
+            ax.plot([median, median], [at - 0.3, at + 0.3], color=INK, linewidth=1)
+    ax.plot([], [], color=COLOURS[4], linewidth=6, **_entry("quartiles"))
+    ax.plot([], [], color=COLOURS[0], linewidth=0.8, **_entry("range"))
+    step = 1 + len(labels) // 130
+    ax.set_yticks(range(0, len(labels), step), labels[::step])
+    ax.set(ylim=(len(labels) - 0.4, -0.6), ylabel="class")

@@ -1,0 +1,173 @@
+"""What `explain` puts on the screen."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastsvm.arrays import Array
+from fastsvm.cli.render.summary import describe
+from fastsvm.cli.terminal import table
+from fastsvm.explain.findings import Findings
+from fastsvm.explain.machines import Explanation, Hyperplane, margin_space
+from fastsvm.explain.optimality import CONDITIONS, Optimality
+from fastsvm.model.model import Model
+from fastsvm.wording import counted, quoted
+
+SPACES = {
+    "input": "in the columns' own units",
+    "scaled": "in the scaled features",
+    "kernel": "in the kernel's feature space",
+    "target": "in the target's units",
+}
+ROLE_PHRASES = {
+    "classify": {"outside": "outside the margin", "on": "on it", "inside": "inside it"},
+    "regress": {"inside": "inside the tube", "on": "on its edge", "outside": "outside it"},
+    "outliers": {"inlier": "inside the boundary", "on": "on it", "outlier": "outside it"},
+}
+DEMANDS = {
+    "classify": ("y f >= 1", "y f = 1", "y f <= 1"),
+    "regress": ("|y - f| <= epsilon", "|y - f| = epsilon", "|y - f| >= epsilon"),
+    "outliers": ("f >= 0", "f = 0", "f <= 0"),
+}
+
+
+def explanation_lines(findings: Findings, top: int) -> list[str]:
+    model, machines = findings.model, findings.machines
+    sections = [describe(model)]
+    sections += _one_machine(model, machines[0], top) if len(machines) == 1 else _many_machines(findings, top)
+    if findings.table is not None:
+        sections.append(_rows(findings, findings.table, top))
+    if findings.audit is not None:
+        sections.append(_proof(model, Optimality.total(findings.audit.machines)))
+    sections.append(findings.notes)
+    return [line for section in sections if section for line in ("", *section)][1:]
+
+
+def _figure(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return "-" if math.isnan(value) else f"{value:.6g}"
+
+
+def _listing(title: str, columns: dict[str, Sequence[object] | Array], order: Array, top: int) -> list[str]:
+    """The first lines of a table. A short one keeps its own order."""
+    shown = order[:top] if order.size > top else np.sort(order)
+    lines = table([list(columns), *([_figure(column[at]) for column in columns.values()] for at in shown)])
+    rest = [f"and {order.size - top:,} more; see --top and --json"] * (order.size > top)
+    return [title, *(f"  {line}" for line in lines + rest)]
+
+
+def _one_machine(model: Model, machine: Explanation, top: int) -> list[list[str]]:
+    task, labels, plane = model.settings.task, model.labels, machine.hyperplane
+    score = f"sum of coefficient * K(vector, x) {_term(machine.b)}" if plane is None else _equation(machine, plane, top)
+    facts = [("Prediction" if task == "regress" else "Score", f"f(x) = {score}")]
+    if task != "regress":
+        sides = [quoted(label) for label in labels] or ["an outlier", "an inlier"]
+        facts.append(("Boundary", f"f(x) = 0; {sides[1]} where f(x) >= 0, otherwise {sides[0]}"))
+    name, formula = {"classify": ("Margin", "2/|w|"), "regress": ("Tube", "2 epsilon")}.get(task, ("Margin", "-b/|w|"))
+    width = f"width {formula} = {_figure(machine.margin_width)} {SPACES[margin_space(model)]}"
+    facts += [("b", _figure(machine.b)), (name, "unknown" if math.isnan(machine.margin_width) else width)]
+    sections = [table(facts, left=2)]
+    if plane is not None:
+        title = "w, in the columns' own units" + ", most influential first" * (plane.w.size > top)
+        sections.append(_listing(title, {"column": plane.features, "w": plane.w}, _by_size(plane.influence), top))
+    return [*sections, _vectors(model, machine, top)]
+
+
+def _by_size(values: Array) -> Array:
+    return np.argsort(-values, kind="stable")
+
+
+def _term(value: float) -> str:
+    return f"{'-' if value < 0 else '+'} {abs(value):.6g}"
+
+
+def _equation(machine: Explanation, plane: Hyperplane, top: int) -> str:
+    shown = np.sort(_by_size(plane.influence)[:top])
+    names = [name if name.isidentifier() else f"[{name}]" for name in (plane.features[at] for at in shown)]
+    terms = [f"{_term(weight)} {name}" for weight, name in zip(plane.w[shown], names, strict=True)]
+    terms += [f"+ ({counted(plane.w.size - top, 'more term')})"] * (plane.w.size > top)
+    text = " ".join([*terms, _term(machine.b)])
+    return text[2:] if text[0] == "+" else "-" + text[2:]
+
+
+def _vectors(model: Model, machine: Explanation, top: int) -> list[str]:
+    if not machine.support.size:
+        return ["No support vectors: the model is a constant."]
+    columns: dict[str, Sequence[object] | Array] = {"row": machine.support}
+    if labels := model.labels:
+        columns["label"] = [labels[machine.pair[sign > 0]] for sign in machine.coefficients.tolist()]
+    columns |= {"alpha": machine.alpha, "coefficient": machine.coefficients}
+    title = counted(machine.support.size, "support vector")
+    if machine.at_bound is not None and not model.settings.hard_margin:
+        columns["at bound"] = np.where(machine.at_bound, "yes", "no")
+        title += f", {machine.at_bound.sum():,} at the bound"
+    return _listing(
+        title + "; largest alpha first" * (machine.support.size > top), columns, _by_size(machine.alpha), top
+    )
+
+
+def _many_machines(findings: Findings, top: int) -> list[list[str]]:
+    model, machines, labels = findings.model, findings.machines, findings.model.labels
+    widths = np.array([machine.margin_width for machine in machines])
+    names = [f"{labels[machine.pair[0]]} / {labels[machine.pair[1]]}" for machine in machines]
+    columns: dict[str, Sequence[object] | Array] = {
+        "classes": names,
+        "vectors": [machine.support.size for machine in machines],
+        "b": [machine.b for machine in machines],
+        "margin width": widths,
+    }
+    if findings.audit is not None:
+        columns["KKT violation"] = [f"{part.kkt_violation:.3g}" for part in findings.audit.machines]
+    title = f"{len(machines):,} pairs, each positive for its second class; margins {SPACES[margin_space(model)]}"
+    sections = [_listing(title + ", narrowest first" * (len(machines) > top), columns, _by_size(-widths), top)]
+    if model.kernel.name == "linear":
+        shown = _by_size(-widths)[:top] if len(machines) > top else range(len(machines))
+        planes = [(at, plane) for at in shown if (plane := machines[at].hyperplane) is not None]
+        terms = max(2, top // 2)  # or the lines would wrap
+        equations = table([(names[at], f"{_equation(machines[at], plane, terms)} = 0") for at, plane in planes], left=2)
+        sections.append(["Their hyperplanes, in the columns' own units", *(f"  {line}" for line in equations)])
+    return [*sections, _shared_vectors(model, top)]
+
+
+def _shared_vectors(model: Model, top: int) -> list[str]:
+    machines = model.machines
+    order = machines.support.argsort()
+    alpha = np.abs(machines.coefficients[:, order])
+    largest = alpha.max(axis=0)
+    columns: dict[str, Sequence[object] | Array] = {
+        "row": machines.support[order],
+        "label": np.repeat(np.array(model.labels, object), machines.counts)[order],
+        "pairs": np.count_nonzero(alpha, axis=0),
+        "largest alpha": largest,
+    }
+    return _listing(counted(order.size, "support vector"), columns, _by_size(alpha.sum(axis=0)), top)
+
+
+def _rows(findings: Findings, columns: dict[str, Array], top: int) -> list[str]:
+    task, count = findings.model.settings.task, columns["row"].size
+    roles = ", ".join(f"{n:,} {ROLE_PHRASES[task].get(role, role)}" for role, n in findings.role_counts.items())
+    title = counted(count, "row" if findings.audit is None else "training row") + (roles and f": {roles}")
+    order = _by_size(np.abs(columns["residual"]) if task == "regress" else -columns["functional_margin"])
+    shown = {name.replace("_", " "): column for name, column in columns.items() if name != "score"}
+    return _listing(title + "; worst first" * (count > top), dict(shown), order, top)
+
+
+def _proof(model: Model, proof: Optimality) -> list[str]:
+    cases = ["alpha = 0", "alpha > 0"] if model.settings.hard_margin else ["alpha = 0", "alpha free", "alpha at bound"]
+    conditions = [
+        (case, demand, f"{proof.conditions[name]['rows']:,}", f"{proof.conditions[name]['worst']:.3g}")
+        for case, demand, name in zip(cases, DEMANDS[model.settings.task], CONDITIONS, strict=False)
+    ]
+    verdict = f"{'hold' if proof.satisfied else 'DO NOT hold'} within tol {model.settings.tol:g}"
+    figures = [
+        ("Constraints", f"equality off by {proof.equality_residual:.3g}, bounds by {proof.bound_excess:.3g}"),
+        ("KKT violation", f"{proof.kkt_violation:.3g}"),
+        ("Primal objective", f"{proof.primal_objective:.10g}"),
+        ("Dual objective", f"{proof.dual_objective:.10g}"),
+        ("Duality gap", f"{proof.duality_gap:.3g}"),
+    ]
+    lines = [*table([("where", "needs", "rows", "worst miss"), *conditions], left=2), *table(figures, left=2)]
+    scope = ", over all pairs" * (model.machines.intercepts.size > 1)
+    return [f"Recomputed from the file{scope}: the KKT conditions {verdict}", *(f"  {line}" for line in lines)]

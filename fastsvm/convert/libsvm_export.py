@@ -1,0 +1,131 @@
+"""A model as the text that svm-predict reads."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastsvm.arrays import Array, Matrix, csr
+from fastsvm.convert.libsvm_format import KERNEL_TYPES, LABEL_LIMIT, SVM_TYPES
+from fastsvm.convert.libsvm_range import range_text
+from fastsvm.errors import ModelError
+from fastsvm.files import PathLike, atomic_write
+from fastsvm.model.model import Model
+from fastsvm.tables import arrow
+from fastsvm.wording import listed
+
+_KERNEL_WORDS = {ours: word for word, (ours, _) in KERNEL_TYPES.items()}
+_SVM_WORDS = {form: word for word, form in SVM_TYPES.items()}
+_BLOCK_NUMBERS = 1 << 18  # turned into text at a time
+
+
+def export_model(model: Model, path: PathLike, range_path: PathLike) -> list[str]:
+    """Write the model, and its scaling to `range_path` if it has any. Returns notes on what is left behind."""
+    _refuse_what_does_not_fit(model)
+    coefficients, rho = _expansion(model)
+    with ExitStack() as stack:  # neither file is replaced until both are written
+        stream = stack.enter_context(atomic_write(path))
+        stream.write(_header(model, rho).encode())
+        stream.writelines(_vector_lines(model, coefficients))
+        stream.flush()
+        if model.scaling is not None:
+            stack.enter_context(atomic_write(range_path)).write(range_text(model.scaling).encode())
+    return _notes(model)
+
+
+def _refuse_what_does_not_fit(model: Model) -> None:
+    if model.kernel.name not in _KERNEL_WORDS:
+        raise ModelError(f"LIBSVM has no {model.kernel.name} kernel. Train with another, such as rbf.")
+    if names := [column.name for column in model.encoding.columns or () if column.categories is not None]:
+        raise ModelError(
+            f"LIBSVM's files cannot hold categories, as in {listed(names, 5)}. "
+            "Turn each into 0/1 columns, or pass it to --ignore, and train again."
+        )
+    if model.classes is not None and not _are_c_ints(model.classes):
+        raise ModelError(
+            f"LIBSVM's labels are whole numbers of 32 bits, but the classes are {listed(model.labels, 6)}. "
+            "Number the classes, and train again."
+        )
+    if model.scaling is not None and model.encoding.index_base == 0:
+        raise ModelError(
+            "The model's features are numbered from 0, and svm-scale cannot scale a feature 0. "
+            "Number them from 1, or train with --scale none."
+        )
+
+
+def _are_c_ints(classes: Array) -> bool:
+    return classes.dtype.kind in "biuf" and all(
+        -LABEL_LIMIT <= label < LABEL_LIMIT and label == int(label) for label in classes.tolist()
+    )
+
+
+def _expansion(model: Model) -> tuple[Array, Array]:
+    """LIBSVM's coefficients and rho. A regression's are in the target's units."""
+    machines, (offset, spread) = model.machines, model.target_scaling
+    if model.classes is not None:
+        return -machines.coefficients, machines.intercepts
+    if model.settings.task == "outliers":  # a score of exactly 0 is an inlier here, and an outlier there
+        return machines.coefficients, -np.nextafter(machines.intercepts, np.inf)
+    return spread * machines.coefficients, -(offset + spread * machines.intercepts)
+
+
+def _header(model: Model, rho: Array) -> str:
+    settings, machines, kernel = model.settings, model.machines, _KERNEL_WORDS[model.kernel.name]
+    lines = {
+        "svm_type": [_SVM_WORDS[settings.task, settings.nu is not None]],
+        "kernel_type": [kernel],
+        **{name: [getattr(model.kernel, name)] for name in KERNEL_TYPES[kernel][1]},
+        "nr_class": [max(2, machines.counts.size)],
+        "total_sv": [machines.support.size],
+        "rho": rho.tolist(),
+    }
+    if model.classes is not None:
+        lines["label"] = list(map(int, model.classes.tolist()))
+        if model.calibration is not None:
+            lines |= {"probA": (-model.calibration[:, 0]).tolist(), "probB": model.calibration[:, 1].tolist()}
+        lines["nr_sv"] = machines.counts.tolist()
+    return "".join(f"{key} {' '.join(map(str, values))}\n" for key, values in lines.items()) + "SV\n"
+
+
+def _vector_lines(model: Model, coefficients: Array) -> Iterator[bytes]:
+    vectors, base = model.machines.vectors, model.encoding.index_base
+    if model.kernel.name == "precomputed":  # a vector is 0:n, where feature n of a row is its kernel value
+        vectors, base = (model.machines.support + base)[:, None], 0
+    count = vectors.shape[0]
+    step = max(1, _BLOCK_NUMBERS * count // max(1, vectors.size + coefficients.size))
+    for start in range(0, count, step):
+        yield _lines(coefficients[:, start : start + step].T, vectors[start : start + step], base)
+
+
+def _lines(coefficients: Array, vectors: Matrix, base: int) -> bytes:
+    """Arrow writes the fewest digits that read back as the same float, several times faster than Python."""
+    rows = csr(vectors)
+    entries = pc.binary_join_element_wise(_texts(rows.indices + base), _texts(rows.data), arrow.text(":"))
+    leads = _joined(_texts(coefficients.ravel()), np.arange(len(coefficients) + 1) * coefficients.shape[1])
+    lines = pc.binary_join_element_wise(leads, _joined(entries, rows.indptr), arrow.text(" "))
+    return "".join(f"{line.rstrip()}\n" for line in lines.to_pylist()).encode()
+
+
+def _texts(values: Array) -> pa.Array:
+    return arrow.as_text(arrow.from_numpy(values))
+
+
+def _joined(words: pa.Array, starts: Array) -> pa.Array:
+    groups = pa.LargeListArray.from_arrays(arrow.from_numpy(starts.astype(np.int64)), words)
+    return pc.binary_join(groups, arrow.text(" "))
+
+
+def _notes(model: Model) -> list[str]:
+    encoding, classes, notes = model.encoding, model.classes, []
+    if encoding.columns is not None:
+        names = listed(encoding.feature_names(), 50)
+        notes.append(f"Left behind the column names. Features 1 to {encoding.width:,} are, in order, {names}.")
+    if any(column.fills is not None for column in encoding.columns or ()):
+        notes.append("Left behind the medians that fill missing cells. LIBSVM takes an absent feature for 0.")
+    if classes is not None and classes.dtype.kind == "b":
+        notes.append("The labels false and true became 0 and 1.")
+    if classes is not None and classes.size > 2 and model.settings.break_ties and model.calibration is None:
+        notes.append("Left behind the breaking of tied votes by score. LIBSVM gives them to the first class.")
+    return notes

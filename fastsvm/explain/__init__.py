@@ -1,0 +1,1 @@
+"""A model's multipliers and margins, and a second check of its KKT conditions."""

@@ -1,0 +1,173 @@
+"""From the user's examples and settings to the solver's: weights, classes, scaling, gamma and epsilon settled."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastsvm.arrays import Array, Matrix
+from fastsvm.errors import DataError
+from fastsvm.limits import MAX_CLASSES, MAX_FEATURE_INDEX
+from fastsvm.preprocess.encoding import Encoding
+from fastsvm.preprocess.moments import column_moments
+from fastsvm.preprocess.scaling import Scaling, default_method
+from fastsvm.settings import Settings
+from fastsvm.tables.counts import Counts
+from fastsvm.wording import quoted
+
+if TYPE_CHECKING:
+    from fastsvm.tables.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    matrix: Matrix  # unscaled
+    encoding: Encoding
+    target: Array | None = None  # codes into `classes`, or values
+    classes: Array | None = None
+    weights: Array | None = None
+    rows: Array | None = None  # the user's row numbers, where they are not 0, 1, ...
+    owned: bool = False  # whether the matrix may be scaled in place
+
+    @classmethod
+    def of(cls, dataset: "Dataset", subset: Array | None = None, counts: Counts | None = None) -> "TrainingData":
+        """The rows `subset` of a file, encoded by what those rows alone show."""
+        encoding = dataset.learn_encoding(subset)
+        columns = dataset.target, dataset.weights, dataset.rows
+        target, weights, rows = (column if column is None or subset is None else column[subset] for column in columns)
+        return cls(dataset.matrix(encoding, subset, counts), encoding, target, dataset.classes, weights, rows, True)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    settings: Settings
+    matrix: Matrix  # scaled
+    encoding: Encoding
+    scaling: Scaling | None
+    target: Array  # class codes, scaled values, or zeros
+    target_scaling: tuple[float, float]
+    weights: Array  # the rows' own times their class's; a row of weight 0 takes no part
+    classes: Array | None
+    class_weights: Array | None
+    rows: Array
+
+
+def prepare(data: TrainingData, settings: Settings) -> Prepared:
+    count, encoding, classes = data.matrix.shape[0], data.encoding, data.classes
+    if encoding.width > MAX_FEATURE_INDEX + 1:
+        raise DataError(f"The data has {encoding.width:,} columns; the limit is {MAX_FEATURE_INDEX:,}.")
+    own = _row_weights(data.weights, count)
+    target = np.zeros(count, np.int64) if data.target is None else data.target
+    weights, class_weights = own, None
+    if classes is not None:
+        class_weights = _class_weights(settings.class_weight, classes, target, own)
+        weights = own * class_weights[target]
+        present = np.bincount(target, weights, classes.size) > 0
+        _check_classes(classes[present])
+        if not present.all():
+            own, target = np.where(weights > 0, own, 0.0), np.maximum(present.cumsum() - 1, 0)[target]
+            classes, class_weights = classes[present], class_weights[present]
+            spellings = encoding.spellings and tuple(np.array(encoding.spellings, object)[present])
+            encoding = replace(encoding, spellings=spellings)
+    if not weights.max() * min(settings.C, 1e100) < 1e150:
+        raise DataError("The weights times C are so large that they overflow. Scale the weights down.")
+    method = settings.scale or ("none" if settings.hard_margin else default_method(data.matrix))
+    scaling = Scaling.learn(data.matrix, method, own)
+    matrix = data.matrix if scaling is None else scaling.apply(data.matrix, in_place=data.owned)
+    epsilon, target_scaling = settings.epsilon, (0.0, 1.0)
+    if settings.task == "regress":
+        target, target_scaling, epsilon = _regression_target(target, own, method == "standard", epsilon)
+    settled = replace(settings, gamma=_gamma(settings, matrix, own), epsilon=epsilon, scale=method, class_weight=None)
+    rows = np.arange(count) if data.rows is None else data.rows
+    return Prepared(settled, matrix, encoding, scaling, target, target_scaling, weights, classes, class_weights, rows)
+
+
+def check_nu(settings: Settings, data: Prepared) -> None:
+    """Each class must be able to carry half of nu times a pair's weight.
+
+    Where only the class weights prevent that, they are obeyed: such a pair is fitted at the largest nu that it allows.
+    """
+    if settings.nu is None or data.classes is None or data.class_weights is None:
+        return
+    totals = np.bincount(data.target, data.weights)
+    largest, unweighted = (2 * sums.min() / (sums.min() + sums.max()) for sums in (totals, totals / data.class_weights))
+    if settings.nu <= largest * (1 + 1e-12):
+        return
+    light, heavy = map(quoted, data.classes[[totals.argmin(), totals.argmax()]].tolist())
+    digits = 10.0 ** (3 - np.floor(np.log10(largest)))
+    cause = (
+        f"class {light} weighs {totals.min():g} and class {heavy} {totals.max():g}, "
+        f"so the largest feasible nu is {np.floor(largest * digits + 1e-9) / digits:g}"
+    )
+    if settings.nu > unweighted:
+        raise DataError(f"The specified nu is infeasible: {cause}. Lower nu, or balance the class weights.")
+    warnings.warn(f"With the class weights, {cause}. That is used for them.", stacklevel=2)
+
+
+def _row_weights(weights: Array | None, count: int) -> Array:
+    if not count:
+        raise DataError("There are no rows to train on.")
+    if weights is None:
+        return np.ones(count)
+    if not ((weights >= 0) & (weights < np.inf)).all():
+        raise DataError("Negative, NaN or infinite weights are not allowed.")
+    if not weights.any():
+        raise DataError("Every weight is zero. At least one row needs a weight above zero.")
+    return weights
+
+
+def _class_weights(given: Mapping[Any, float] | str | None, classes: Array, codes: Array, weights: Array) -> Array:
+    if given is None:
+        return np.ones(classes.size)
+    if isinstance(given, str):  # balanced
+        totals = np.bincount(codes, weights, classes.size)
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    labels = classes.tolist()
+    unknown = [label for label in given if label not in labels]
+    if unknown and len(given) - len(unknown) < len(labels):  # a fold may lack a class, but a slip leaves one unnamed
+        raise DataError(f"class_weight names {unknown[:20]}, but the classes are {labels[:20]}.")
+    return np.array([float(given.get(label, 1.0)) for label in labels])
+
+
+def _check_classes(classes: Array) -> None:
+    if classes.size < 2:
+        found = f"1 class, {quoted(classes.tolist()[0])}" if classes.size else "no class"
+        raise DataError(
+            f"Classification needs two classes or more, but the rows with a weight above zero have {found}. "
+            "Check the target; to learn one class, use --task outliers or OneClassSVM."
+        )
+    if classes.size > MAX_CLASSES:
+        raise DataError(f"The target has {classes.size:,} classes; the limit is {MAX_CLASSES:,}. Is it a regression?")
+
+
+def _regression_target(
+    target: Array, weights: Array, standardise: bool, epsilon: float | None
+) -> tuple[Array, tuple[float, float], float]:
+    if not np.abs(target).max() < 1e100:
+        raise DataError("The target's values are so large that they overflow. Scale them down.")
+    if not standardise and epsilon is not None:
+        return target, (0.0, 1.0), epsilon
+    means, variances = column_moments(target[:, None], weights)
+    mean, deviation = float(means[0]), float(np.sqrt(variances[0]))
+    scaling = (mean, deviation or 1.0) if standardise else (0.0, 1.0)
+    return (target - scaling[0]) / scaling[1], scaling, 0.1 * deviation if epsilon is None else epsilon
+
+
+def _gamma(settings: Settings, matrix: Matrix, weights: Array) -> float:
+    if not isinstance(settings.gamma, str):
+        return float(settings.gamma)
+    if callable(settings.kernel) or settings.kernel in ("linear", "precomputed"):
+        return 1.0
+    width = matrix.shape[1]
+    if settings.gamma == "auto":
+        return 1 / width
+    with np.errstate(over="ignore", invalid="ignore"):  # such data is refused when the kernel is set up
+        means, variances = column_moments(matrix, weights)
+        total = float(variances.sum())
+        if settings.gamma == "scale" and means.size:  # the means' own spread counts too, with that of empty columns
+            shifted, empty = means - means[0], width - means.size
+            centre = (shifted.sum() - empty * means[0]) / width
+            total += float(np.square(shifted - centre).sum() + empty * (means[0] + centre) ** 2)
+    return 1 / total if 1e-300 < total < np.inf else 1.0

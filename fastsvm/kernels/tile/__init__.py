@@ -1,0 +1,1 @@
+"""The compiled loop that evaluates kernel values, and the forms of rows that it works on."""

@@ -1,1 +1,0 @@
-"""From examples to a model: formulations, class pairs, calibration, cross-validation and search."""

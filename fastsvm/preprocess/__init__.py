@@ -1,0 +1,1 @@
+"""From a table's columns to the solver's rows: encoding, scaling, moments, equal rows and fingerprints."""

@@ -1,0 +1,66 @@
+"""Rows with the same features and target are solved, and scored, as one, with their weights added."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastsvm.arrays import Array, Matrix
+from fastsvm.segments import ranges
+
+LEAST_COPIED, LEAST_SHARE = 1500, 0.02  # with fewer rows or fewer copies, merging takes longer than it saves
+
+
+class Duplicates:
+    """`weights` has each group's total at its first row, and 0 at the others."""
+
+    def __init__(self, order: Array, is_first: Array, weights: Array) -> None:
+        """`order` lists the rows group by group, and `is_first` marks in it where each begins."""
+        starts, group = np.flatnonzero(is_first), is_first.cumsum() - 1
+        self._order, self._own_weights = order, weights
+        self.first = np.arange(weights.size)
+        self.first[order] = order[starts][group]
+        self.weights = np.bincount(self.first, weights, weights.size)
+        self._start, self._count = np.zeros(weights.size, np.int64), np.zeros(weights.size, np.int64)
+        self._start[order[starts]], self._count[order[starts]] = starts, np.diff(starts, append=order.size)
+
+    @classmethod
+    def find(cls, matrix: Matrix, keys: Callable[[], Array], target: Array, weights: Array) -> "Duplicates | None":
+        """`keys` gives the rows' hashes. None if merging would not pay."""
+        rows = np.flatnonzero(weights > 0)
+        if rows.size < LEAST_COPIED:
+            return None
+        # The row number takes the low bits, so that one plain sort gives the groups, each in row order.
+        bits = np.uint64(weights.size.bit_length())
+        labels = target[rows].astype(np.float64).view(np.uint64)
+        hashes = (keys()[rows] + (labels ^ (labels >> np.uint64(32)))) * np.uint64(0x9E3779B97F4A7C15)
+        tagged = np.sort(hashes >> bits << bits | rows.astype(np.uint64))
+        order, hashes = (tagged - (tagged >> bits << bits)).astype(np.int64), tagged >> bits
+        repeats = np.flatnonzero(hashes[1:] == hashes[:-1]) + 1
+        if repeats.size < LEAST_SHARE * rows.size:
+            return None
+        is_first = np.ones(rows.size, np.bool_)
+        for part in np.array_split(repeats, 1 + repeats.size // 2048):  # a hash is a hint; the values decide
+            later, earlier = order[part], order[part - 1]
+            is_first[part] = target[later] != target[earlier]
+            is_first[part[(matrix[later] != matrix[earlier]).nonzero()[0]]] = True
+        return cls(order, is_first, weights)
+
+    def spread(self, rows: Array, shares: Array) -> tuple[Array, Array, Array]:
+        """From first rows and their signed shares of the merged bound, to all rows and shares of their own bounds.
+
+        Before those comes the place in `rows` that each is a copy of. The copies fill up in turn, so that as few as
+        possible become support vectors.
+        """
+        counts = self._count[rows]
+        group, starts = np.repeat(np.arange(rows.size), counts), counts.cumsum() - counts
+        copies = self._order[ranges(self._start[rows], counts)]
+        weights, share = self._own_weights[copies], np.abs(shares)[group]
+        parts = weights / self.weights[rows][group]  # each group's sum to 1, which keeps the running sum accurate
+        before = parts.cumsum() - parts
+        own = np.where(share == 1, 1.0, ((share - (before - before[starts][group])) / parts).clip(0, 1))
+        # Whatever rounding leaves over goes to the copy that is filled last.
+        last = starts + np.maximum(np.bincount(group, own > 0, rows.size).astype(np.int64) - 1, 0)
+        own[last] = 0.0
+        rest = np.abs(shares) - np.bincount(group, own * parts, rows.size)
+        own[last] = np.where(np.abs(shares) == 1, 1.0, (rest / parts[last]).clip(0, 1))
+        return group[own > 0], copies[own > 0], (own * np.sign(shares)[group])[own > 0]

@@ -1,0 +1,1 @@
+"""Compiling and its cache, parallel loops, threads and interrupts."""

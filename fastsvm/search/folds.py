@@ -1,0 +1,61 @@
+"""Seeded folds and subsamples, in which every class has its share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsvm.arrays import Array
+from fastsvm.errors import DataError
+from fastsvm.wording import counted
+
+BANDS = 10  # that a regression target is cut into, to stand in for classes
+LEAST_PER_STRATUM = 10  # rows that a subsample keeps of a rare class
+
+
+class Fold(NamedTuple):
+    training: Array
+    held_out: Array
+
+
+def bands(values: Array) -> Array:
+    """Strata of equal size, from the lowest values to the highest."""
+    return values.argsort(kind="stable").argsort() * BANDS // values.size
+
+
+def make_folds(rows: Array, strata: Array, groups: Array | None, count: int, seed: int) -> list[Fold]:
+    """Split `rows`, which index `strata` and `groups`. Rows of one group share a fold."""
+    rng, strata = np.random.default_rng(seed), strata[rows]
+    groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+    units, unit = (rows.size, "row") if groups is None else (int(groups.max()) + 1, "group")
+    if units < count:
+        raise DataError(f"{count:,} folds need as many {unit}s, but the data has {counted(units, unit)}. Use fewer.")
+    if groups is None:
+        fold_of = np.empty(rows.size, np.int64)
+        fold_of[np.lexsort((rng.random(rows.size), strata))] = np.arange(rows.size) % count
+    else:
+        fold_of = _place_groups(groups, strata, count, rng)[groups]
+    return [Fold(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(count)]
+
+
+def _place_groups(groups: Array, strata: Array, count: int, rng: np.random.Generator) -> Array:
+    """Largest first, each group joins the fold that has the least of its strata, or else the fewest rows."""
+    sizes, totals = np.bincount(groups), np.bincount(strata)
+    members = np.split(strata[groups.argsort(kind="stable")], sizes.cumsum()[:-1])
+    loads, filled = np.zeros((totals.size, count)), np.zeros(count)  # a load is rows / the stratum's total squared
+    fold_of = np.empty(sizes.size, np.int64)
+    for group in np.lexsort((rng.random(sizes.size), -sizes)):
+        own = members[group]
+        fold_of[group] = fold = np.lexsort((filled, loads[own].sum(axis=0)))[0]
+        np.add.at(loads[:, fold], own, totals[own] ** -2.0)
+        filled[fold] += own.size
+    return fold_of
+
+
+def subsample(rows: Array, strata: Array, share: float, seed: int) -> Array:
+    """About that share of each stratum's rows. A smaller sample lies within a larger one."""
+    if share >= 1:
+        return rows
+    strata = strata[rows]
+    order, sizes = np.lexsort((np.random.default_rng(seed).random(rows.size), strata)), np.bincount(strata)
+    places = np.arange(rows.size) - (sizes.cumsum() - sizes)[strata[order]]
+    return np.sort(rows[order[places < np.maximum(share * sizes, LEAST_PER_STRATUM)[strata[order]]]])

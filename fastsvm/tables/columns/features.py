@@ -1,0 +1,114 @@
+"""From the values of columns to a matrix: medians and categories are learnt, gaps filled, categories spread out."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from fastsvm.arrays import Array, Matrix, csr
+from fastsvm.preprocess.encoding import Column
+from fastsvm.tables.columns.cells import Cells, Coded
+from fastsvm.tables.counts import Counts
+
+Values: TypeAlias = Array | Coded
+
+_BLOCK_ROWS = 2048  # written column by column, so the cache lines of one block must last until the next column
+
+
+def take(values: Values, rows: Array | slice | None) -> Values:
+    if rows is None:
+        return values
+    return Coded(values.codes[rows], values.keys) if isinstance(values, Coded) else values[rows]
+
+
+def learn_column(name: str, values: Values, weights: Array | None) -> Column:
+    if isinstance(values, Coded):
+        used = np.flatnonzero(np.bincount(values.codes, weights if weights is not None and weights.any() else None))
+        return Column(name, categories=tuple(values.keys[code] for code in used))
+    fills = tuple(_median(numbers, weights) for numbers in values.reshape(len(values), -1).T)
+    return Column(name, values.shape[1] if values.ndim == 2 else None, fills)
+
+
+def read_column(cells: Cells, column: Column) -> Values:
+    """The cells, read as training read the same column."""
+    if column.categories is not None:
+        return cells.categories()
+    values = cells.numbers() if column.size is None else cells.lists(column.size)
+    if column.fills is None:
+        cells.refuse(np.isnan(values), "is a missing number, and this model has no value to put there. Fill it in.")
+    return values
+
+
+def build_matrix(columns: Sequence[Column], values: Sequence[Values], sparse: bool, counts: Counts | None) -> Matrix:
+    counts = Counts() if counts is None else counts
+    parts = [
+        _slots(column, cells, counts) if isinstance(cells, Coded) else _filled(column, cells, counts)
+        for column, cells in zip(columns, values, strict=True)
+    ]
+    starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
+    return (_sparse_matrix if sparse else _dense_matrix)(parts, starts)
+
+
+def _median(numbers: Array, weights: Array | None) -> float:
+    """Of the numbers that are not NaN, or 0 if there is none."""
+    if weights is None:
+        ordered = np.sort(numbers)  # NaN goes last; on columns of few values this is quicker than a partition
+        count = int(np.searchsorted(ordered, ordered.dtype.type(np.nan)))
+        middle = ordered[[(count - 1) // 2, count // 2]] if count else [0.0, 0.0]
+    else:
+        rows = np.flatnonzero((weights > 0) & ~np.isnan(numbers))
+        if len(rows) == 0:
+            return 0.0
+        rows = rows[np.argsort(numbers[rows])]
+        below = np.cumsum(weights[rows] / weights.max())
+        middle = numbers[rows[np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))]]
+    return float(middle[0]) / 2 + float(middle[1]) / 2
+
+
+def _filled(column: Column, values: Array, counts: Counts) -> Array:
+    """Numbers, with a column for each feature."""
+    values = values.reshape(len(values), column.width)
+    gaps = np.isnan(values)
+    if not gaps.any():
+        return values
+    counts.filled[column.name] += int(gaps.sum())
+    return np.where(gaps, np.array(column.fills), values)
+
+
+def _slots(column: Column, values: Coded, counts: Counts) -> Array:
+    """A vector: each row's place among the categories of training, or -1."""
+    known = {category: slot for slot, category in enumerate(column.categories or ())}
+    slots = np.array([known.get(key, -1) for key in values.keys], np.int32)[values.codes]
+    if "" in known and (blank := np.count_nonzero(slots == known[""])):
+        counts.blank[column.name] += int(blank)
+    if len(unseen := np.flatnonzero(slots < 0)):
+        counts.unseen[column.name] += len(unseen)
+        counts.first_unseen = counts.first_unseen or (column.name, values.keys[values.codes[unseen[0]]])
+    return slots
+
+
+def _dense_matrix(parts: list[Array], starts: list[int]) -> Array:
+    matrix = np.zeros((len(parts[0]), starts[-1]))
+    for first in range(0, len(matrix), _BLOCK_ROWS):
+        rows = slice(first, first + _BLOCK_ROWS)
+        block = matrix[rows]
+        for part, start in zip(parts, starts, strict=False):
+            if part.ndim == 2:
+                block[:, start : start + part.shape[1]] = part[rows]
+            else:
+                block[np.arange(len(block)), start + part[rows].clip(0)] = part[rows] >= 0
+    return matrix
+
+
+def _sparse_matrix(parts: list[Array], starts: list[int]) -> Matrix:
+    def entries() -> Iterator[tuple[Array, Array, Array]]:
+        for part, start in zip(parts, starts, strict=False):
+            if part.ndim == 2:
+                rows, slots = np.nonzero(part)
+                yield part[rows, slots], rows, start + slots
+            else:
+                rows = np.flatnonzero(part >= 0)
+                yield np.ones(len(rows)), rows, start + part[rows]
+
+    values, rows, slots = map(np.concatenate, zip(*entries(), strict=True))
+    return csr((values, (rows, slots)), (len(parts[0]), starts[-1]))

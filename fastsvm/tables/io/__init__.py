@@ -1,0 +1,1 @@
+"""Files and their formats: sources, CSV, Parquet, LIBSVM text and output."""

@@ -1,0 +1,66 @@
+"""The choice of a reader for a table, on disk or in memory."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fastsvm.errors import DataError
+from fastsvm.tables.columns.cells import Origin
+from fastsvm.tables.columns.notation import Notation
+from fastsvm.tables.io.delimited import read_csv
+from fastsvm.tables.io.layout import Hints
+from fastsvm.tables.io.source import Source
+from fastsvm.tables.options import ReadOptions
+from fastsvm.tables.table import Chunk, Table, numbered
+from fastsvm.wording import listed
+
+_IN_MEMORY = "The table"
+
+
+def read_table(source: Source, options: ReadOptions, hints: Hints, streaming: bool) -> Table:
+    options = replace(options, missing=tuple(dict.fromkeys(word.strip() for word in options.missing)))
+    if source.format == "csv":
+        return read_csv(source.content, options, hints)
+    from fastsvm.tables.io.parquet import read_parquet  # slow to import
+
+    return read_parquet(source, options, streaming)
+
+
+def frame_table(frame: Any, notation: Notation) -> Table:
+    """A pandas DataFrame, or anything that offers Arrow's stream interface, such as a polars DataFrame."""
+    columns: Any
+    if hasattr(frame, "iloc"):
+        labels, columns = list(frame.columns), _PandasColumns(frame)
+    else:
+        if not isinstance(frame, pa.Table | pa.RecordBatch):
+            frame = pa.RecordBatchReader.from_stream(frame).read_all()
+        labels, columns = frame.schema.names, frame.columns
+    header = labels != list(range(len(labels)))
+    names = [str(label) for label in labels] if header else numbered(len(labels))
+    chunk = Chunk(columns, Origin(_IN_MEMORY, "row", np.arange(1, len(frame) + 1)))
+    return Table(_IN_MEMORY, names, header, notation, iter([chunk]))
+
+
+def refuse_table_options(source: str, given: Sequence[str]) -> None:
+    if given:
+        raise DataError(
+            f"{source} is LIBSVM text, which has no named columns and no missing cells. Drop the options that name "
+            f"{listed(given)}, or use --format csv if it is a table."
+        )
+
+
+class _PandasColumns:
+    """Converts a column when it is asked for, so that one which the model does not use can hold anything."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __getitem__(self, position: int) -> pa.Array:
+        series = self._frame.iloc[:, position]
+        try:
+            return pa.array(series, from_pandas=True)
+        except (pa.ArrowException, TypeError, OverflowError):  # mixed objects are read as a CSV file's cells are
+            return pa.array(series.astype(object).astype("string"), from_pandas=True)

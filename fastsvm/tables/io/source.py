@@ -1,0 +1,157 @@
+"""Opening what the user named: a file, a folder or standard input; unpacking it; telling its format."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fastsvm.errors import DataError
+from fastsvm.files import PathLike
+from fastsvm.tables.options import Format, ReadOptions
+from fastsvm.wording import quoted
+
+BLOCK = 1 << 20  # characters read at a time
+
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+_FOREIGN = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook, a zip archive or a model",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"ARROW1": "an Arrow file",
+}
+_LIBSVM_LINE = re.compile(r"([^\s:]++\s++)?((qid|\d++):[^\s,;:]++\s*+)++")
+_LIBSVM_SUFFIXES = {".libsvm", ".svm", ".svmlight"}
+
+
+class Text:
+    """Decoded text in runs of whole lines, whose ends are all \\n."""
+
+    def __init__(self, stream: Any, name: str, encoding: str) -> None:
+        self.name = name
+        self.lines_read = 0
+        self.is_cut = False  # whether the last line came without its end
+        self._stream = io.TextIOWrapper(stream, encoding)
+        self._ahead = io.StringIO(self._decode(BLOCK).removeprefix("\ufeff"))
+
+    def peek(self) -> str:
+        """The lines to come, as far as they have been decoded. For use at the start of the file."""
+        return self._ahead.getvalue()[self._ahead.tell() :]
+
+    def read(self, size: int) -> str:
+        """Some whole lines, or "" at the end. A size of 0 gives one line."""
+        block = (self._ahead.read() if size else self._ahead.readline()) or self._decode(size)
+        self.lines_read += block.count("\n")
+        return block
+
+    def skip(self, lines: int) -> None:
+        while lines and self.read(0):
+            lines -= 1
+        self._ahead = io.StringIO(self._ahead.read() or self._decode(BLOCK))
+
+    def _decode(self, size: int) -> str:
+        with reading(self.name):
+            try:
+                block = self._stream.read(size) + self._stream.readline()
+                if not re.match("\0?([^\0]\0){3}", block):  # UTF-16 without a BOM passes for UTF-8 with NULs
+                    if block and not block.endswith("\n"):
+                        block, self.is_cut = block + "\n", True
+                    return block
+            except UnicodeError:
+                pass
+        raise DataError(
+            f"{self.name} is not {self._stream.encoding} text. Name its encoding with --encoding, "
+            "such as cp1252 (Excel on Windows) or utf-16, or save it as UTF-8."
+        )
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # for messages
+    format: Format
+    content: Any  # Text; for Parquet, a Path or the bytes from a pipe
+
+
+@contextmanager
+def open_source(path: PathLike, options: ReadOptions) -> Iterator[Source]:
+    """The input is opened once and never rewound, so a pipe serves as well as a file."""
+    piped = os.fspath(path) == "-"
+    name = "Standard input" if piped else quoted(os.fspath(path), 200)
+    with ExitStack() as stack:
+        with reading(name):
+            if not piped and os.path.isdir(path):
+                if options.format not in (None, "parquet"):
+                    raise DataError(f"{name} is a folder, and only Parquet is read from folders. Name one file.")
+                source = Source(name, "parquet", Path(path))
+            else:
+                stream = sys.stdin.buffer if piped else stack.enter_context(open(path, "rb"))
+                source = _identify(stream, Path(path), name, options)
+        yield source
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn the failures of the system and of the libraries into one message."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise DataError(f"{name} does not exist. Check the path.") from error
+    except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or quoted(error, 160)
+        raise DataError(f"{name} cannot be read: {cause}. Check that it is whole and readable.") from error
+
+
+class _Rejoined(io.RawIOBase):
+    """`stream` with the bytes already taken from it put back. Closing this leaves `stream` open."""
+
+    def __init__(self, start: bytes, stream: Any) -> None:
+        self._start, self._stream = io.BytesIO(start), stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._start.readinto(buffer) or self._stream.readinto(buffer)
+
+
+def _identify(stream: Any, path: Path, name: str, options: ReadOptions) -> Source:
+    start = stream.read(10)
+    suffixes = [suffix.lower() for suffix in path.suffixes]
+    if options.format == "parquet" or (not options.format and (start[:4] == b"PAR1" or suffixes[-1:] == [".parquet"])):
+        is_file = str(path) != "-" and path.is_file()
+        return Source(name, "parquet", path if is_file else start + stream.read())
+    for magic, kind in _FOREIGN.items():
+        if re.match(magic, start):
+            raise DataError(f"{name} is {kind}. The data must be CSV, Parquet or LIBSVM text: save or unpack it so.")
+    stream = io.BufferedReader(_Rejoined(start, stream), 1 << 16)
+    unpack = next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), None)
+    text = Text(unpack(stream) if unpack else stream, name, options.encoding)
+    if options.skip_rows:
+        text.skip(options.skip_rows)
+    return Source(name, options.format or _text_format(text.peek(), suffixes, options), text)
+
+
+def _text_format(start: str, suffixes: list[str], options: ReadOptions) -> Format:
+    if options.delimiter or options.header is not None:
+        return "csv"
+    if _LIBSVM_SUFFIXES.intersection(suffixes):
+        return "libsvm"
+    # A line of one word may be a label without features, so it shows nothing.
+    lines = (line.partition("#")[0].strip() for line in io.StringIO(start))
+    votes = [bool(_LIBSVM_LINE.fullmatch(line)) for line in islice(filter(re.compile(r"[\s,;:]").search, lines), 10)]
+    return "libsvm" if votes and 2 * sum(votes) >= len(votes) else "csv"
