@@ -22,7 +22,7 @@ from numba.core.compiler import Compiler
 
 from fastsvm.runtime.interrupts import signals_deferred
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parent.parent
 
 # Compiled code allocates nothing and returns scalars: callers pass the buffers. So it needs no reference counting,
 # and a Ctrl-C cannot surface as a SystemError. Arithmetic is strict IEEE.
