@@ -27,6 +27,10 @@ class ClusterError(FastsvmError, RuntimeError):
     """The Dask cluster cannot be reached or used."""
 
 
+class InstallationError(FastsvmError, RuntimeError):
+    """Numba is missing, switched off, or of a release that cannot compile this package."""
+
+
 class NotSeparableError(DataError):
     """No hard margin above `floor` exists.
 
@@ -44,5 +48,8 @@ class NotSeparableError(DataError):
         floor: float = 0.0,
     ) -> None:
         super().__init__(message)
-        self.rows, self.weights, self.labels = list(rows), list(weights), list(labels)
-        self.distance, self.floor = distance, floor
+        self.rows = list(rows)
+        self.weights = list(weights)
+        self.labels = list(labels)
+        self.distance = distance
+        self.floor = floor

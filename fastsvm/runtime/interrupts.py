@@ -10,8 +10,12 @@ from typing import Any
 @contextmanager
 def signals_deferred() -> Iterator[None]:
     """SIGINT and SIGTERM take effect when the block ends. Only the main thread is ever interrupted."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handler = signal.getsignal(number)
+            if callable(handler):  # not ignored, and not left to the system
+                handlers[number] = handler
     caught: list[Any] = []
     try:
         for number in handlers:

@@ -1,58 +1,73 @@
 """Compiled loops that several threads work through together, without the GIL.
 
 A round of the solver has half a dozen parallel loops, some only tens of microseconds long. Handing those out through
-Python would take longer than the loops, and longer still with each further thread. So helpers wait in compiled code
-and watch a board. The caller posts its loop there, and everyone takes ranges from one counter until none is left.
-The caller waits only for helpers that hold a range, so one that is late, asleep or never started costs nothing.
+Python would take longer than the loops, and longer still with each further thread. So workers wait in compiled code
+and watch a job slot. The caller posts its loop there, and everyone takes ranges from one counter until none is left.
+The caller waits only for workers that hold a range, so one that is late, asleep or never started costs nothing.
+
+The threads of a loop are its members. The caller is member 0.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from fastsvm.arrays import Array
 from fastsvm.runtime.compiling import REORDERED_SUMS, inner, jit, jit_brief
+from fastsvm.runtime.entry_points import FRAME_SIZE, argument_storer, call_entry_point
+from fastsvm.runtime.synchronisation import (
+    WAIT,
+    acquire_gil,
+    acquire_lock,
+    allocate_lock,
+    atomic_add,
+    atomic_read,
+    atomic_swap,
+    free_lock,
+    nanoseconds,
+    release_gil,
+    release_lock,
+    yield_core,
+)
 
-# A board is an array of int64. Helpers numbered below MEMBERS may join its loop; 0 closes it. INSIDE counts those that
-# may be using the loop's arguments, which lie from ARGUMENTS on. What is written often has a cache line of its own.
-MEMBERS, CODE, STOP, STEP, FAILED, NEXT, INSIDE, ARGUMENTS, JOB_SLOT_SIZE = 0, 1, 2, 3, 4, 16, 32, 48, 256
-# In place of a number of members: run at once and keep the GIL, which takes longer to get back; or only post the loop.
-BRIEF, BIND = -1, 0
+# A job slot is an array of int64 with these fields. Those that change often have a cache line of their own.
+MEMBERS = 0  # workers numbered below this may join the loop; 0 while none is open
+ENTRY_POINT = 1  # the address of the loop's code
+STOP = 2  # the end of the last range
+RANGE_SIZE = 3
+FAILED_START = 4  # the start of a range that raised an exception, or else STOP's value
+NEXT_START = 16  # of the next range that nobody has taken
+BUSY_WORKERS = 32  # how many may be using the loop's arguments
+CALLER_LOCK = 33  # the lock that the caller is blocked on, or 0
+FRAME = 48  # the loop's arguments lie from here on
+JOB_SLOT_SIZE = FRAME + FRAME_SIZE
+
+# In place of a number of members:
+RUN_WITH_GIL = -1  # run the loop in this thread, and keep the GIL, which would take longer to get back
+BIND_ONLY = 0  # leave the loop in the slot, and run nothing
+
+# A worker that has a core ends its range well within this. One that takes longer has probably lost its core.
+CALLER_SPIN_NS = 300e3
 
 Step: TypeAlias = tuple[Any, tuple[Any, ...]]  # a shared loop, and its arguments
-
-WORD, ADDRESS = ir.IntType(64), ir.IntType(8).as_pointer()
-ENTRY = ir.FunctionType(WORD, [ADDRESS, WORD, WORD, WORD])  # (arguments, start, stop, member) -> whether it raised
 
 
 def shared(body: Callable[..., None], **options: Any) -> Any:
     """Compile body(start, stop, member, ...) for `Threads.run`. Threads at work together differ in `member`."""
-    compiled = inner(body, forceinline=False, **options)
-    post = _poster(compiled)
+    compiled_body = inner(body, forceinline=False, **options)
+    store_arguments = argument_storer(compiled_body)
 
-    def loop(board: Array, members: int, start: int, stop: int, step: int, *arguments: Any) -> None:
-        if members != BRIEF:
-            board[CODE] = post(board[ARGUMENTS:], arguments)
+    def loop(job_slot: Array, members: int, start: int, stop: int, range_size: int, *arguments: Any) -> None:
+        if members != RUN_WITH_GIL:
+            job_slot[ENTRY_POINT] = store_arguments(job_slot[FRAME:], arguments)
         if members > 0:
-            board[NEXT], board[STOP], board[STEP], board[FAILED] = start, stop, step, stop
-            thread = _release_gil()
-            _add(board, MEMBERS, members)
-            _take_ranges(board, 0)
-            _add(board, MEMBERS, -members)
-            while _read(board, INSIDE):
-                _give_way()
-            _acquire_gil(thread)
-            start = board[FAILED]  # a range that raised is done again here, where its exception can get out
+            _run_together(job_slot, members, start, stop, range_size)
+            start = job_slot[FAILED_START]  # a range that raised is run again below, where its exception can get out
         if start < stop:
-            compiled(start, stop, np.int64(0), *arguments)
+            compiled_body(start, stop, np.int64(0), *arguments)
 
-    loop.__qualname__ = f"{body.__module__}.{body.__name__}"  # names its file in the cache
+    loop.__qualname__ = f"{body.__module__}.{body.__qualname__}"  # tells the loops apart in the disk cache
     return jit_brief(loop)
 
 
@@ -61,108 +76,89 @@ def shared_sums(body: Callable[..., None]) -> Any:
     return shared(body, fastmath=REORDERED_SUMS)
 
 
-def bind(loop: Any, board: Array, *arguments: Any) -> None:
-    """Leave a shared loop on a board, for `call`. The board only points to the arrays: the caller must keep them."""
-    loop(board, BIND, 0, 0, 0, *arguments)
+def bind(loop: Any, job_slot: Array, *arguments: Any) -> None:
+    """Leave a shared loop in a job slot, for `call`. The slot only points to the arrays: the caller must keep them."""
+    loop(job_slot, BIND_ONLY, 0, 0, 0, *arguments)
 
 
 @inner
-def call(board: Array, start: int, stop: int) -> None:
+def call(job_slot: Array, start: int, stop: int) -> None:
     """Run a bound loop in this thread. The calling code need not know the loop, nor the types of its arguments."""
-    if _enter(board[CODE], board[ARGUMENTS:], start, stop, 0):
+    if call_entry_point(job_slot[ENTRY_POINT], job_slot[FRAME:], start, stop, 0):
         raise IndexError("in a bound loop")
 
 
 @jit
-def serve(board: Array, member: int, patience: int) -> None:
-    """Help with the loops on this board, until `patience` looks in a row have found none."""
-    idle = 0
-    while idle < patience:
-        idle += 1
-        if member < _read(board, MEMBERS) and _read(board, NEXT) < board[STOP]:
-            _add(board, INSIDE, 1)
-            if member < _read(board, MEMBERS):  # still open, and now the caller cannot leave
-                _take_ranges(board, member)
-            _add(board, INSIDE, -1)
-            idle = 0
+def serve(job_slot: Array, member: int, spin_ns: float) -> None:
+    """Work on the loops that are posted in this slot, and return once there has been none for `spin_ns`."""
+    deadline = nanoseconds() + spin_ns
+    while True:
+        if member < atomic_read(job_slot, MEMBERS) and atomic_read(job_slot, NEXT_START) < job_slot[STOP]:
+            _join_loop(job_slot, member)
+            deadline = nanoseconds() + spin_ns
+        elif nanoseconds() < deadline:
+            yield_core()  # on a busy machine, this is the moment to lose the core: now the worker holds no range
         else:
-            _give_way()
+            return
 
 
 @inner
-def _take_ranges(board: Array, member: int) -> None:
+def _join_loop(job_slot: Array, member: int) -> None:
+    atomic_add(job_slot, BUSY_WORKERS, 1)
+    if member < atomic_read(job_slot, MEMBERS):  # still open, and now the caller cannot leave
+        _take_ranges(job_slot, member)
+    was_last = atomic_add(job_slot, BUSY_WORKERS, -1) == 1
+    if was_last and atomic_read(job_slot, CALLER_LOCK):
+        lock = atomic_swap(job_slot, CALLER_LOCK, 0)
+        if lock:
+            release_lock(lock)
+
+
+@inner
+def _run_together(job_slot: Array, members: int, start: int, stop: int, range_size: int) -> None:
+    job_slot[NEXT_START] = start
+    job_slot[STOP] = stop
+    job_slot[RANGE_SIZE] = range_size
+    job_slot[FAILED_START] = stop
+    thread_state = release_gil()
+    atomic_swap(job_slot, MEMBERS, members)
+    _take_ranges(job_slot, 0)
+    atomic_swap(job_slot, MEMBERS, 0)
+    _wait_for_workers(job_slot)
+    acquire_gil(thread_state)
+
+
+@inner
+def _take_ranges(job_slot: Array, member: int) -> None:
     while True:
-        start = _add(board, NEXT, board[STEP])
-        if start >= board[STOP]:
+        start = atomic_add(job_slot, NEXT_START, job_slot[RANGE_SIZE])
+        if start >= job_slot[STOP]:
             return
-        if _enter(board[CODE], board[ARGUMENTS:], start, min(start + board[STEP], board[STOP]), member):
-            board[FAILED] = start
+        stop = min(start + job_slot[RANGE_SIZE], job_slot[STOP])
+        if call_entry_point(job_slot[ENTRY_POINT], job_slot[FRAME:], start, stop, member):
+            job_slot[FAILED_START] = start
 
 
-def _poster(body: Any) -> Any:
-    """An intrinsic that stores arguments for `body` in a frame, and gives the address of an ENTRY that takes it."""
-
-    @intrinsic
-    def post(_: Any, frame: Any, arguments: Any) -> Any:
-        kinds = (types.int64,) * 3 + tuple(arguments)
-        body.compile(kinds)
-        compiled = body.overloads[kinds]
-
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            assert context.get_abi_sizeof(values[1].type) <= 8 * (JOB_SLOT_SIZE - ARGUMENTS)
-            pointer = builder.bitcast(_start(context, builder, signature, values), values[1].type.as_pointer())
-            builder.store(values[1], pointer)
-            entry = ir.Function(builder.module, ENTRY, f"entry.{compiled.fndesc.mangled_name}")
-            entry.linkage = "internal"
-            within = ir.IRBuilder(entry.append_basic_block())
-            given = cgutils.unpack_tuple(within, within.load(within.bitcast(entry.args[0], pointer.type)))
-            context.add_linking_libs([compiled.library])
-            status, _ = context.call_internal_no_propagate(
-                within, compiled.fndesc, compiled.signature, [*entry.args[1:], *given]
-            )
-            within.ret(within.zext(status.is_error, WORD))
-            return builder.ptrtoint(entry, WORD)
-
-        return types.int64(frame, arguments), lower
-
-    return post
+@inner
+def _wait_for_workers(job_slot: Array) -> None:
+    """The caller spins without yielding: on a busy machine each yield would cost it a whole time slice."""
+    deadline = nanoseconds() + CALLER_SPIN_NS
+    while atomic_read(job_slot, BUSY_WORKERS):
+        if nanoseconds() > deadline:
+            _block_while_busy(job_slot)
 
 
-@intrinsic
-def _enter(_: Any, code: Any, frame: Any, start: Any, stop: Any, member: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        entry = builder.inttoptr(values[0], ENTRY.as_pointer())
-        arguments = context.make_array(frame)(context, builder, values[1]).data
-        return builder.call(entry, [builder.bitcast(arguments, ADDRESS), *values[2:]])
-
-    return types.int64(types.int64, frame, *[types.int64] * 3), lower
-
-
-def _start(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Of the array that is the first argument."""
-    return context.make_array(signature.args[0])(context, builder, values[0]).data
-
-
-@intrinsic
-def _add(_: Any, board: Any, place: Any, amount: Any) -> Any:
-    """Atomically. Returns what was there before."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = builder.gep(_start(context, builder, signature, values), [values[1]])
-        return builder.atomic_rmw("add", word, values[2], "seq_cst")
-
-    return types.int64(board, types.int64, types.int64), lower
-
-
-@intrinsic
-def _read(_: Any, board: Any, place: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load_atomic(builder.gep(_start(context, builder, signature, values), [values[1]]), "seq_cst", 8)
-
-    return types.int64(board, types.int64), lower
-
-
-# A thread that waits offers its core to any other, so more threads than cores do no harm.
-_give_way = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
-_release_gil = types.ExternalFunction("PyEval_SaveThread", types.voidptr())
-_acquire_gil = types.ExternalFunction("PyEval_RestoreThread", types.void(types.voidptr))
+@inner
+def _block_while_busy(job_slot: Array) -> None:
+    """Post a held lock, and acquire it again. The worker that takes it out of the slot releases it."""
+    lock = allocate_lock()
+    if not lock:  # out of memory; spinning on is still right
+        return
+    acquire_lock(lock, WAIT)
+    atomic_swap(job_slot, CALLER_LOCK, lock)
+    # If the last worker has left meanwhile, it may not have seen the lock. Then the caller takes it back itself.
+    is_taken_back = atomic_read(job_slot, BUSY_WORKERS) == 0 and atomic_swap(job_slot, CALLER_LOCK, 0) == lock
+    if not is_taken_back:
+        acquire_lock(lock, WAIT)
+    release_lock(lock)
+    free_lock(lock)

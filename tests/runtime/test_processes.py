@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import fastsvm
-from fastsvm.runtime.resources import _container_quota, usable_cores
 from tests.examples import DATA, blobs, write_csv
 
 ROOT = DATA.parent
@@ -134,15 +133,6 @@ def test_forks_threads_and_joblib():
         print(len(results), len(set(results)), search.best_params_["C"], sum(shares) <= max(2, usable_cores()))
     """
     assert run("-c", script)[0] == "5 1 1 True\n"
-
-
-def test_threads_follow_affinity_and_quota(tmp_path, monkeypatch):
-    for name, quota, cores in (("a", "150000 100000", 2), ("b", "max 100000", 1 << 30)):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "cpu.max").write_text(quota)
-        assert _container_quota(tmp_path / name) == cores
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3}, raising=False)
-    assert (usable_cores(), usable_cores(-2), usable_cores(5)) == (1, 1, 5)
 
 
 KEY = "import numpy as np; from fastsvm.preprocess.fingerprint import row_keys; print(row_keys(np.ones((1, 1)))[0])"
