@@ -1,7 +1,6 @@
 """The `fastsvm` program: its commands, and how failures become messages and exit codes."""
 
 import gc
-import io
 import os
 import signal
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 import click
 
 from fastsvm import __version__
-from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, discard, say
+from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, discard, prepare_streams, say
 from fastsvm.errors import FastsvmError, SettingsError
 
 COMMANDS = ("train", "predict", "evaluate", "explain", "tune", "convert")  # each in the module of its name
@@ -23,7 +22,9 @@ class _Program(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"fastsvm.cli.commands.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"fastsvm.cli.commands.{cmd_name}"), cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -66,9 +67,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # importing Numba makes many objects and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
     try:
         program(prog_name="fastsvm")
     finally:

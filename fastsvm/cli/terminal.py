@@ -1,14 +1,44 @@
 """Results to standard output; messages and progress to standard error. Users' text never steers the terminal."""
 
+import errno
+import io
 import json
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
-BAD_DATA, BAD_USAGE, NOT_CONVERGED, INTERRUPTED = 1, 2, 3, 130
+# Exit codes
+BAD_DATA = 1
+BAD_USAGE = 2
+NOT_CONVERGED = 3
+INTERRUPTED = 130
+
 LOG_INTERVAL = 5  # seconds between progress lines where there is no terminal
+
+
+def prepare_streams() -> None:
+    """No character fails to print, and a closed pipe is a BrokenPipeError on every platform."""
+    if sys.platform == "win32" and sys.stdout and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode):
+        pipe = io.BufferedWriter(_WindowsPipe(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(pipe, encoding=sys.stdout.encoding)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+class _WindowsPipe(io.FileIO):
+    """Windows reports a reader that has left as EINVAL. Only at the write can that be told from other causes."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return os.write(self.fileno(), data)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
+            raise
 
 
 def printable(text: object) -> str:
@@ -50,17 +80,24 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
     """Lines with aligned columns: the first `left` of them to the left, the others to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligns = [str.ljust if at < left else str.rjust for at in range(len(widths))]
-    return ["  ".join(f(cell, w) for f, cell, w in zip(aligns, row, widths, strict=True)).rstrip() for row in cells]
+
+    def padded(column: int, cell: str) -> str:
+        return cell.ljust(widths[column]) if column < left else cell.rjust(widths[column])
+
+    return ["  ".join(padded(column, cell) for column, cell in enumerate(row)).rstrip() for row in cells]
 
 
 def announce_compilation() -> None:
     """Explain the wait, once, if this run has to compile."""
     from fastsvm.runtime.compiling import compile_listeners
+    from fastsvm.runtime.disk_cache import folders
 
     def announce() -> None:
         compile_listeners.clear()
-        say("Compiling for this processor; later runs will start at once.")
+        if folders.writable:
+            say("Compiling for this processor; later runs will start at once.")
+        else:
+            say("Compiling for this processor. To keep the result, set NUMBA_CACHE_DIR to a folder of your own.")
 
     compile_listeners[:] = [announce]
 
@@ -70,16 +107,20 @@ def progress_display(quiet: bool = False) -> Iterator[Callable[[Any], None] | No
     """A listener for anything with `share_done`, `seconds` and a text: a live bar on a terminal, else plain lines."""
     from fastsvm.fit.progress import at_intervals
 
-    if quiet or not sys.stderr.isatty():
-        yield None if quiet else at_intervals(LOG_INTERVAL, lambda progress: say(str(progress)))
+    if quiet:
+        yield None
+        return
+    if not sys.stderr.isatty():
+        yield at_intervals(LOG_INTERVAL, lambda progress: say(str(progress)))
         return
     with ExitStack() as stack:
-        bars: list[Any] = []
+        bar = None
 
         def update(progress: Any) -> None:
-            if not bars:  # a short run never pays for importing rich
-                bars.append(stack.enter_context(_bar()))
-            bars[0].update(bars[0].task_ids[0], completed=progress.share_done, description=str(progress))
+            nonlocal bar
+            if bar is None:  # a short run never pays for importing rich
+                bar = stack.enter_context(_bar())
+            bar.update(bar.task_ids[0], completed=progress.share_done, description=str(progress))
 
         yield update
 

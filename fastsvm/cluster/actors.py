@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from fastsvm.cluster.connection import Client, check_versions, require_scheduler, scheduler_errors, workers
+from fastsvm.cluster.connection import Client, check_workers, require_scheduler, scheduler_errors, workers
 from fastsvm.cluster.shard import Shard
 from fastsvm.cluster.tasks import ATTEMPTS, killed_workers
 from fastsvm.errors import ClusterError, FastsvmError
@@ -39,7 +39,9 @@ class Actors:
     """`history(shard)` gives the requests that bring a new actor to where that shard was."""
 
     def __init__(self, client: Client, history: Callable[[int], list[Request]]) -> None:
-        self.client, self.history, self.traffic = client, history, Traffic()
+        self.client = client
+        self.history = history
+        self.traffic = Traffic()
         self.places: dict[int, _Place] = {}
 
     def ask(self, requests: Mapping[int, Request]) -> dict[int, Any]:
@@ -53,7 +55,8 @@ class Actors:
         raise killed_workers()
 
     def close(self) -> None:
-        futures, self.places = [place.future for place in self.places.values()], {}
+        futures = [place.future for place in self.places.values()]
+        self.places = {}
         with suppress(ClusterError), scheduler_errors(self.client):
             self.client.cancel(futures)
 
@@ -61,8 +64,9 @@ class Actors:
         """Each on the worker that has the fewest."""
         if not shards:
             return
-        threads, starting = workers(self.client), {}
-        check_versions(self.client, list(threads))
+        threads = workers(self.client)
+        check_workers(self.client, threads)
+        starting = {}
         load = Counter(place.worker for place in self.places.values())
         for shard in shards:
             worker = min(threads, key=load.__getitem__)

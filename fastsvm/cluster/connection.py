@@ -3,7 +3,7 @@
 import logging
 import pkgutil
 import signal
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing import resource_tracker
 from typing import Any, TypeAlias
@@ -29,46 +29,74 @@ def connect(cluster: "Client | str", threads: int | None = None) -> Iterator[Cli
     distributed = _import_distributed()
     with ExitStack() as stack:
         if isinstance(cluster, str):
-            target = stack.enter_context(_local_cluster(usable_cores(threads))) if cluster == "local" else cluster
-            client = stack.enter_context(_open(target))
+            if cluster == "local":
+                cluster = stack.enter_context(_local_cluster(usable_cores(threads)))
+            client = stack.enter_context(_open(cluster))
         elif isinstance(cluster, distributed.Client):
             client = cluster
             if client.asynchronous or client.status != "running":
                 raise ClusterError("The Dask client is closed or asynchronous. Pass an open, blocking one.")
         else:
             raise SettingsError(f"client must be a Dask Client, a scheduler's address or 'local', not {cluster!r}.")
-        check_versions(client, list(workers(client)))
+        check_workers(client, workers(client))
         yield client
 
 
 def workers(client: Client) -> dict[str, int]:
     """The thread count of each worker, by address. Waits a while if there is none."""
     with scheduler_errors(client):
-        if not (found := client.nthreads()):
-            try:
-                client.wait_for_workers(1, timeout=WORKER_WAIT)
-            except TimeoutError:
-                address = client.scheduler.address
-                raise ClusterError(
-                    f"The scheduler at {address} has had no workers for {WORKER_WAIT:g} s. "
-                    f"Start some with: dask worker {address}"
-                ) from None
-        return dict(sorted(found.items())) or workers(client)
+        while not (found := client.nthreads()):
+            _wait_for_a_worker(client)
+    return dict(sorted(found.items()))
 
 
-def check_versions(client: Client, addresses: list[str]) -> None:
-    """Asked through the standard library, since the worker may not have this package at all."""
+def _wait_for_a_worker(client: Client) -> None:
+    demand = client.submit(int, pure=False)  # an adaptive cluster starts a worker only for a task that waits
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT)
+    except TimeoutError:
+        address = client.scheduler.address
+        raise ClusterError(
+            f"The scheduler at {address} has had no workers for {WORKER_WAIT:g} s. "
+            f"Start some with: dask worker {address}"
+        ) from None
+    finally:
+        demand.release()
+
+
+def check_workers(client: Client, addresses: Collection[str]) -> None:
+    """Refuse a worker that has another version of this package, or cannot import it or one of its libraries.
+
+    Such a worker would die on its first task, and leave the reason in its own log.
+    """
+    if not addresses:
+        return
+    imports = _look_up(client, addresses, "fastsvm.cluster.shard:__name__")  # takes in Numba, SciPy and pyarrow
+    versions = _look_up(client, addresses, "fastsvm:__version__")
+    for address, version in versions.items():
+        if isinstance(version, OSError):  # a worker that has just left does no harm
+            continue
+        if isinstance(version, str):
+            require_version(f"The worker {address}", version, __version__)
+        error = imports.get(address)
+        if isinstance(error, Exception):
+            raise ClusterError(
+                f"The worker {address} cannot import fastsvm ({type(error).__name__}: {error}). "
+                f"Install fastsvm {__version__} and its libraries, as here, on every worker, and restart them."
+            )
+
+
+def _look_up(client: Client, addresses: Collection[str], name: str) -> dict[str, Any]:
+    """Each worker's value of "module:attribute", or its exception. Needs only the standard library there."""
     with scheduler_errors(client):
-        found = client.run(pkgutil.resolve_name, "fastsvm:__version__", workers=addresses, on_error="return")
-    for address, version in found.items():
-        if not isinstance(version, OSError):  # a worker that has just left does no harm
-            require_version(f"The worker {address}", version if isinstance(version, str) else None, __version__)
+        return client.run(pkgutil.resolve_name, name, workers=list(addresses), on_error="return")
 
 
-def require_version(worker: str, found: str | None, wanted: str) -> None:
+def require_version(worker: str, found: str, wanted: str) -> None:
     if found != wanted:
-        has = "cannot import fastsvm" if found is None else f"has fastsvm {found}"
-        raise ClusterError(f"{worker} {has}. Install fastsvm {wanted}, as here, on every worker, and restart them.")
+        raise ClusterError(
+            f"{worker} has fastsvm {found}. Install fastsvm {wanted}, as here, on every worker, and restart them."
+        )
 
 
 @contextmanager

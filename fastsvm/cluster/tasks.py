@@ -10,7 +10,14 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import fastsvm
-from fastsvm.cluster.connection import Client, require_scheduler, require_version, scheduler_errors, workers
+from fastsvm.cluster.connection import (
+    Client,
+    check_workers,
+    require_scheduler,
+    require_version,
+    scheduler_errors,
+    workers,
+)
 from fastsvm.errors import ClusterError, FastsvmError
 from fastsvm.runtime.threads import Threads
 
@@ -51,12 +58,15 @@ class Pool(Executor):
     """
 
     def __init__(self, client: Client) -> None:
-        self.client, self._loop = client, client.loop.asyncio_loop
+        self.client = client
+        self._loop = client.loop.asyncio_loop
         self._pending: set[Future[Any]] = set()
-        self._closed, self._sending = threading.Event(), threading.Lock()
+        self._closed = threading.Event()
+        self._sending = threading.Lock()
         self._failure: Future[ClusterError] = Future()
         self._sent: Any = None
-        self._workers = workers(client)
+        self._workers: dict[str, int] = {}
+        self._update_workers()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def share(self, data: Any) -> str:
@@ -81,16 +91,22 @@ class Pool(Executor):
     def _send(self, lost: Any) -> None:
         with self._sending:
             if self._sent is lost and not self._closed.is_set():  # many tasks notice the same loss
-                workers(self.client)
+                self._update_workers()
                 with scheduler_errors(self.client):
                     self._sent = self.client.scatter([self._data], broadcast=True, hash=False)[0]
 
     def _watch(self) -> None:
         try:
             while not self._closed.wait(POLL):
-                self._workers = workers(self.client)
+                self._update_workers()
         except ClusterError as error:
             self._failure.set_result(error)
+
+    def _update_workers(self) -> None:
+        """Waits if there is none, and checks those that have joined."""
+        present = workers(self.client)
+        check_workers(self.client, present.keys() - self._workers.keys())
+        self._workers = present
 
     async def _run(self, call: "_Call") -> Any:
         from distributed import KilledWorker
@@ -123,8 +139,9 @@ class Pool(Executor):
                 fetches.append(asyncio.ensure_future(task))
                 # Never cancelled, since Dask shares a fetch among tasks. Asking for its failure keeps that off the log.
                 fetches[-1].add_done_callback(lambda fetch: fetch.cancelled() or fetch.exception())
-            for fetch in (await asyncio.wait(fetches, timeout=POLL, return_when=asyncio.FIRST_COMPLETED))[0]:
-                return fetch.result()
+            done, _ = await asyncio.wait(fetches, timeout=POLL, return_when=asyncio.FIRST_COMPLETED)
+            if done:
+                return done.pop().result()
         return self._failure.result()
 
 
@@ -132,8 +149,11 @@ class _Call:
     """Opaque to Dask, which would look for tasks inside tuples."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.function, self.arguments, self.keywords = function, arguments, keywords
-        self.version, self.__name__ = fastsvm.__version__, "fastsvm"  # Dask names the task so
+        self.function = function
+        self.arguments = arguments
+        self.keywords = keywords
+        self.version = fastsvm.__version__
+        self.__name__ = "fastsvm"  # Dask names the task so
 
     def __call__(self, shared: Any) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""Clusters that cannot be used."""
+"""Clusters that cannot be used, or not yet."""
 
 import socket
 import subprocess
@@ -13,6 +13,13 @@ from tests.examples import blobs, write_csv
 distributed = pytest.importorskip("distributed")
 
 
+def loopback_cluster(workers):
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    return distributed.LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=scheduler
+    )
+
+
 def test_unreachable_scheduler(cli, monkeypatch):
     monkeypatch.setattr(connection, "CONNECT_WAIT", 0.3)
     with socket.socket() as held:
@@ -24,9 +31,26 @@ def test_unreachable_scheduler(cli, monkeypatch):
 
 def test_no_workers(monkeypatch):
     monkeypatch.setattr(connection, "WORKER_WAIT", 0.2)
-    options = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=0, **options) as empty, pytest.raises(ClusterError, match="no workers"):
+    with loopback_cluster(0) as empty, pytest.raises(ClusterError, match="no workers"):
         SVC(client=empty.scheduler_address).fit(*blobs())
+
+
+@pytest.mark.parametrize("classes", [2, 3], ids=["sharded", "tasks"])
+def test_an_adaptive_cluster_scales_up_from_no_workers(classes):
+    x, y = blobs(classes=classes)
+    with loopback_cluster(0) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=30)
+        fitted = SVC(client=cluster.scheduler_address).fit(x, y)
+    assert fitted.report_.dual_objective == pytest.approx(SVC().fit(x, y).report_.dual_objective, rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["ImportError", "OSError"])
+def test_a_worker_that_cannot_import_numba_shows_why(kind, tmp_path):
+    (tmp_path / "numba.py").write_text(f"raise {kind}('libLLVM is missing')")
+    with loopback_cluster(1) as cluster, distributed.Client(cluster, set_as_default=False) as client:
+        client.run(exec, f"import sys; sys.path.insert(0, {str(tmp_path)!r})")
+        with pytest.raises(ClusterError, match=r"worker tcp://127\S+ cannot import fastsvm .*libLLVM is missing"):
+            SVC(client=client).fit(*blobs())
 
 
 def test_missing_extra(cli, monkeypatch):

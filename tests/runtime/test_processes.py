@@ -1,35 +1,18 @@
-"""What only a process of its own can show: signals, kills, forks, caches and other processors."""
+"""What only a process of its own can show: imports, signals, kills, full disks and pipes."""
 
 import json
 import os
-import platform
-import shutil
 import signal
 import subprocess
 import sys
 import time
 
-import numpy as np
 import pytest
 
-import fastsvm
-from tests.examples import DATA, blobs, write_csv
+from tests.examples import DATA, ROOT, blobs, write_csv
+from tests.processes import run, start
 
-ROOT = DATA.parent
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits")
-
-
-def start(*arguments, cwd=ROOT, package=ROOT, before=None, **variables):
-    environment = os.environ | {"PYTHONPATH": str(package)} | variables
-    command, pipe = [sys.executable, *map(str, arguments)], subprocess.PIPE
-    return subprocess.Popen(command, cwd=cwd, env=environment, stdout=pipe, stderr=pipe, text=True, preexec_fn=before)
-
-
-def run(*arguments, code=0, **options):
-    process = start(*arguments, **options)
-    output, errors = process.communicate(timeout=400)
-    assert process.returncode == code, errors + output
-    return output, errors
 
 
 def wait_for(condition, process):
@@ -101,6 +84,35 @@ def test_a_full_disk_and_a_closed_pipe(tmp_path):
     assert process.wait() == 0 and "Error" not in process.stderr.read()
 
 
+WINDOWS_PIPES = """if True:
+    import errno, os, sys
+    from fastsvm.cli import main, terminal
+    def write(*arguments, write=os.write):
+        try:
+            return write(*arguments)
+        except BrokenPipeError:
+            print("EINVAL", file=sys.stderr)
+            raise OSError(errno.EINVAL, "Invalid argument") from None
+    def prepare_as_on_windows():
+        platform, sys.platform = sys.platform, "win32"
+        terminal.prepare_streams()
+        sys.platform = platform
+    os.write, main.prepare_streams = write, prepare_as_on_windows
+    main.main()
+"""
+
+
+def test_a_closed_pipe_as_windows_reports_it(tmp_path):
+    train = ["train", DATA / "moons.csv", "-o", "m.npz", "--json", "--max-iter", 3]
+    predict = ["predict", "m.npz", DATA / "moons.csv"]
+    for command, code in ((train, 3), (predict, 0)):
+        process = start("-c", WINDOWS_PIPES, *command, cwd=tmp_path)
+        process.stdout.close()
+        errors = process.stderr.read()
+        assert process.wait() == code and "EINVAL" in errors and "Error" not in errors
+    assert len(run("-c", WINDOWS_PIPES, *predict, cwd=tmp_path)[0].split()) == 301
+
+
 def test_redirections_lose_neither_files_nor_exit_codes(tmp_path):
     def shell(line):
         line = line.replace("fastsvm", f"'{sys.executable}' -m fastsvm").replace("MOONS", f"'{DATA / 'moons.csv'}'")
@@ -115,117 +127,7 @@ def test_redirections_lose_neither_files_nor_exit_codes(tmp_path):
     assert (tmp_path / "a.csv").read_bytes() == (DATA / "moons.csv").read_bytes()
 
 
-def test_forks_threads_and_joblib():
-    script = """if True:
-        import multiprocessing, concurrent.futures, joblib, fastsvm
-        from sklearn.model_selection import GridSearchCV
-        from fastsvm.runtime.resources import usable_cores
-        from tests.examples import blobs
-        x, y = blobs(3000)
-        def objective(_):
-            return fastsvm.SVC(n_jobs=2).fit(x, y).report_.dual_objective
-        results = [objective(0)]
-        with multiprocessing.get_context("fork").Pool(2) as pool:
-            results += pool.map(objective, range(2))
-        results += concurrent.futures.ThreadPoolExecutor(2).map(objective, range(2))
-        search = GridSearchCV(fastsvm.SVC(), {"C": [1e-9, 1]}, cv=2, n_jobs=2).fit(x[:601], y[:601])
-        shares = joblib.Parallel(2)(joblib.delayed(usable_cores)() for _ in range(2))
-        print(len(results), len(set(results)), search.best_params_["C"], sum(shares) <= max(2, usable_cores()))
-    """
-    assert run("-c", script)[0] == "5 1 1 True\n"
-
-
-KEY = "import numpy as np; from fastsvm.preprocess.fingerprint import row_keys; print(row_keys(np.ones((1, 1)))[0])"
-
-
-@pytest.fixture
-def installed(tmp_path):
-    shutil.copytree(ROOT / "fastsvm", tmp_path / "fastsvm", ignore=shutil.ignore_patterns("__pycache__"))
-    return {"cwd": tmp_path, "package": tmp_path, "NUMBA_CACHE_DIR": ""}
-
-
-def test_a_changed_helper_in_another_file_leaves_no_stale_code(installed, tmp_path):
-    script = """if True:
-        import numpy as np
-        from fastsvm.runtime.compiling import compile_listeners
-        from fastsvm.kernels.tile.dense import DenseRows
-        from fastsvm.kernels.linear import _add_dense
-        compile_listeners.append(lambda: print("compiling"))
-        w = np.zeros(1)
-        _add_dense(DenseRows(np.full((1, 1), 5.0), np.ones(1), w), np.zeros(1, int), np.ones(1), w)
-        print(w[0])
-    """
-    assert [run("-c", script, **installed)[0] for _ in range(2)] == ["compiling\n4.0\n", "4.0\n"]
-    helper = tmp_path / "fastsvm/kernels/tile/dense.py"
-    helper.write_text(helper.read_text().replace("return value - centre", "return value + centre"))
-    assert run("-c", script, **installed)[0] == "compiling\n6.0\n"
-
-
-def test_without_a_writable_folder_the_code_runs_uncached(installed, tmp_path):
-    (tmp_path / "fastsvm/__pycache__").write_text("a file where the folder would go stops even root")
-    nowhere = "/dev/null/home"
-    assert run("-c", KEY, **installed, HOME=nowhere, XDG_CACHE_HOME=nowhere)[0] == run("-c", KEY)[0]
-
-
-AVX2 = "+avx,+avx2,+fma,+sse,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+cmov,+64bit"
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
-@pytest.mark.parametrize(
-    ("name", "features", "instruction"), [("haswell", AVX2, r"vfmadd\w+ps.*ymm"), ("generic", "", "mulps")]
-)
-def test_the_tile_is_right_and_vectorised_on_lesser_processors(name, features, instruction, tmp_path):
-    script = f"""if True:
-        import re, fastsvm
-        from fastsvm.kernels.tile.sweep import sweep
-        from tests import examples, reference
-        x, y = examples.blobs(1500, 9, spread=3)
-        svc = fastsvm.SVC(gamma=0.02).fit(x, y)
-        code = "".join(sweep.inspect_asm().values())
-        assert re.search({instruction!r}, code) and "zmm" not in code
-        assert "llvm.x86" not in "".join(sweep.inspect_llvm().values())
-        print(*reference.check(svc, x, y))
-    """
-    output = run("-c", script, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path))[0]
-    violation, objective = map(float, output.split())
-    native = fastsvm.SVC(gamma=0.02).fit(*blobs(1500, 9, spread=3)).report_.dual_objective
-    assert violation <= 1e-3 and np.isclose(objective, native, rtol=1e-6)
-
-
 @pytest.mark.parametrize(("kind", "usual"), [("problems", "converged"), ("files", "refused")])
 def test_fuzzing_with_bounds_checks(kind, usual):
     outcomes = json.loads(run("-m", "tests.fuzz", kind, 300, NUMBA_BOUNDSCHECK="1")[0])
     assert outcomes[usual] > 200 and "failed" not in outcomes
-
-
-def test_a_thread_that_outlives_the_script_can_still_predict():
-    script = """if True:
-        import threading, fastsvm
-        from tests.examples import blobs
-        x, y = blobs(3000, spread=2)
-        fitted = fastsvm.SVC(n_jobs=1).fit(x, y)
-        expected = fitted.predict(x)
-        def later():
-            threading.main_thread().join()
-            print((fitted.set_params(n_jobs=2).predict(x) == expected).all())
-        threading.Thread(target=later).start()
-    """
-    assert run("-c", script)[0] == "True\n"
-
-
-def test_ctrl_c_while_compiled_code_loads_is_an_ordinary_interrupt():
-    script = f"""if True:
-        import signal
-        from llvmlite.binding import ExecutionEngine
-        from fastsvm.preprocess.fingerprint import row_keys
-        find = ExecutionEngine._find_module_ptr  # which LLVM calls back
-        ExecutionEngine._find_module_ptr = lambda *given: signal.raise_signal(signal.SIGINT) or find(*given)
-        try:
-            {KEY}
-        except KeyboardInterrupt:
-            ExecutionEngine._find_module_ptr = find
-            print("interrupted")
-        {KEY}
-    """
-    key = run("-c", KEY)[0]
-    assert run("-c", script) == ("interrupted\n" + key, "")

@@ -1,0 +1,24 @@
+"""Running Python in a process of its own."""
+
+import os
+import subprocess
+import sys
+
+from tests.examples import ROOT
+
+
+def start(*arguments, cwd=ROOT, package=ROOT, before=None, **variables):
+    environment = os.environ | {"PYTHONPATH": str(package)} | variables
+    command, pipe = [sys.executable, *map(str, arguments)], subprocess.PIPE
+    return subprocess.Popen(command, cwd=cwd, env=environment, stdout=pipe, stderr=pipe, text=True, preexec_fn=before)
+
+
+def run(*arguments, code=0, **options):
+    process = start(*arguments, **options)
+    output, errors = process.communicate(timeout=400)
+    assert process.returncode == code, errors + output
+    return output, errors
+
+
+# A program that compiles one small function
+KEY = "import numpy as np; from fastsvm.preprocess.fingerprint import row_keys; print(row_keys(np.ones((1, 1)))[0])"
