@@ -1,4 +1,4 @@
-"""Arrays that hold the values of several machines, one machine after another."""
+"""Arrays that hold the values of several machines, one machine's segment after another."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,23 +15,25 @@ def ranges(firsts: Array, lengths: Array) -> Array:
 
 
 class Segments:
-    """Where each machine's values lie. No run is empty."""
+    """Where each machine's values lie. Indexing or iterating gives slices. No segment is empty."""
 
     def __init__(self, sizes: Array | list[int]) -> None:
-        self.sizes, self.count = np.asarray(sizes), len(sizes)
+        self.sizes = np.asarray(sizes)
+        self.count = len(sizes)
         self.edges = np.zeros(self.count + 1, np.int64)
         self.sizes.cumsum(out=self.edges[1:])
 
-    def __getitem__(self, run: int) -> slice:
-        return slice(self.edges[run], self.edges[run + 1])
+    def __getitem__(self, segment: int) -> slice:
+        return slice(self.edges[segment], self.edges[segment + 1])
 
     def __iter__(self) -> Iterator[slice]:
-        return (slice(*ends) for ends in pairwise(self.edges.tolist()))
+        return (slice(start, stop) for start, stop in pairwise(self.edges.tolist()))
 
     @cached_property
     def owners(self) -> Array:
-        """The run of each value."""
+        """The segment of each value."""
         return np.arange(self.count).repeat(self.sizes)
 
     def totals(self, values: Array) -> Array:
+        """The sum of each segment's values, in float64."""
         return np.add.reduceat(values, self.edges[:-1], dtype=np.float64)

@@ -1,6 +1,6 @@
 """The back end for samples on a cluster's workers. A round is one round trip.
 
-The driver keeps beta and the rows of the last offer. Changes and shrinking wait, and ride along with the next request.
+The driver keeps beta and the rows of the last offer. Calls that need no reply are queued, and go with the next request.
 """
 
 import threading
@@ -12,18 +12,14 @@ import numpy as np
 from fastsvm.arrays import Array
 from fastsvm.cluster.matrix import ShardedMatrix
 from fastsvm.cluster.rows import join, over, take
-from fastsvm.cluster.shard import FORGOTTEN, Start
-from fastsvm.cluster.state import Offer
+from fastsvm.cluster.shard import FORGOTTEN, Call
+from fastsvm.cluster.state import Offer, RemoteRows, Share
 from fastsvm.cluster.tasks import ATTEMPTS, killed_workers
 from fastsvm.kernels.gram import TileGram
-from fastsvm.kernels.tile.layout import Rows
 from fastsvm.runtime.threads import Threads
-from fastsvm.solver.backend import Intervals
+from fastsvm.solver.kkt import ZERO_RHO, Intervals, KktStats, Rho
 from fastsvm.solver.problem import Problem
 from fastsvm.solver.selection import Ranking
-from fastsvm.solver.tally import Tally
-
-Step = tuple[Any, ...]  # a method of ShardState, then its arguments
 
 
 class ShardedBackend:
@@ -32,114 +28,135 @@ class ShardedBackend:
     def __init__(
         self, matrix: ShardedMatrix, gram: TileGram, problem: Problem, memory: float, threads: Threads
     ) -> None:
-        self.matrix, self.gram, self.problem, self.memory, self.threads = matrix, gram, problem, memory, threads
-        self.size, self.groups = problem.samples.size, problem.groups
-        self.value_cost, self.rank = gram.cost, gram.rank
-        self.beta, self.lock = problem.start.copy(), threading.Lock()
-        self.owners = matrix.owners(problem.samples)
-        self.sizes = np.bincount(self.owners)
-        self.shards, self.active = np.flatnonzero(self.sizes).tolist(), self.sizes.copy()
-        self.held = np.arange(0)  # the variables of the last offer
-        self.held_rows = take(gram.space.rows, self.held)
-        self.guests: tuple[Array, Rows] | None = None
-        self.waiting: list[Step] = []
-        self.dtype: type = np.float64
-        self._pose(self.shards)
+        self.matrix = matrix
+        self.gram = gram
+        self.problem = problem
+        self.memory = memory
+        self.threads = threads
+        self.size = problem.samples.size
+        self.groups = problem.groups
+        self.value_cost = gram.cost
+        self.rank = gram.rank
+        self._dtype: type = np.float64
+        self._beta = problem.start.copy()
+        self._lock = threading.Lock()  # a checkpoint reads beta from another thread
+
+        self._owners = matrix.owners(problem.samples)  # each variable's shard
+        self._sizes = np.bincount(self._owners)
+        self._active_counts = self._sizes.copy()
+        self._shards = np.flatnonzero(self._sizes).tolist()  # those with any variables
+
+        self._held = np.arange(0)  # the variables of the last offer
+        self._held_rows = take(gram.space.rows, self._held)
+        self._queued_calls: list[Call] = []
+        self._queued_rows: RemoteRows | None = None
+        self._pose(self._shards)
 
     @property
     def active_count(self) -> int:
         """As of the last offer."""
-        return int(self.active.sum())
+        return int(self._active_counts.sum())
 
     @property
     def support_count(self) -> int:
-        return int(np.count_nonzero(self.beta))
+        return int(np.count_nonzero(self._beta))
 
     @property
     def float32_noise(self) -> float:
-        return max(self._ask(("noise",)))
+        return max(self._ask("float32_noise"))
 
     def start(self, dtype: type) -> None:
-        self.dtype, self.active = dtype, self.sizes.copy()
-        self._settle(self._ask(("begin", dtype, dtype)))
+        self._dtype = dtype
+        self._active_counts = self._sizes.copy()
+        self._send_needed_rows(self._shards, self._ask("start", dtype, dtype))
 
     def offer(self, kept: Array, count: int, ranking: Ranking) -> tuple[Array, Array]:
-        total = self.active_count
-        counts = self.sizes if total <= kept.size + count else count * self.active // total
-        offers: list[Offer] = self._ask(("offer_rows", kept, counts, ranking, self.held))
-        self.active[self.shards] = [offer.active_count for offer in offers]
+        active = self.active_count
+        counts = self._sizes if active <= kept.size + count else count * self._active_counts // active
+        offers: list[Offer] = self._ask("offer", kept, counts, ranking, self._held)
+        self._active_counts[self._shards] = [offer.active_count for offer in offers]
         variables = np.concatenate([offer.variables for offer in offers])
         order = variables.argsort(kind="stable")
-        known = np.concatenate([self.held, *(offer.fresh for offer in offers)])
-        by_number = known.argsort(kind="stable")
-        self.held = variables[order]
-        places = by_number[np.searchsorted(known[by_number], self.held)]
-        self.held_rows = take(join([self.held_rows, *(offer.rows for offer in offers)]), places)
-        return self.held, np.hstack([offer.table for offer in offers]).take(order, axis=1)
+        self._hold(variables[order], offers)
+        return self._held, np.hstack([offer.table for offer in offers]).take(order, axis=1)
 
     def block(self, variables: Array) -> Array:
-        return over(self.gram, self.held_rows).block(np.searchsorted(self.held, variables), self.dtype, self.threads)
+        places = np.searchsorted(self._held, variables)
+        return over(self.gram, self._held_rows).block(places, self._dtype, self.threads)
 
     def apply(self, variables: Array, betas: Array) -> None:
-        if self.guests is not None:  # a request carries one batch of rows
-            self._ask(("noise",))
-        with self.lock:
-            self.beta[variables] = betas
-        self.guests = variables, take(self.held_rows, np.searchsorted(self.held, variables))
-        self.waiting.append(("apply", variables, betas))
+        if self._queued_rows is not None:  # a request carries one batch of rows, so the queue must go with another
+            self._ask("float32_noise")
+        with self._lock:
+            self._beta[variables] = betas
+        self._queued_rows = RemoteRows(variables, take(self._held_rows, np.searchsorted(self._held, variables)))
+        self._queued_calls.append(("apply", variables, betas))
 
     def shrink(self, extremes: Intervals) -> None:
-        self.waiting.append(("shrink", extremes))
+        self._queued_calls.append(("shrink", extremes))
 
     def restore(self) -> None:
-        self._settle(self._ask(("restore",), ("wanted",)))
-        self.active = self.sizes.copy()
+        self._send_needed_rows(self._shards, self._ask("restore"))
+        self._active_counts = self._sizes.copy()
 
     def verify(self, windows: Intervals) -> None:
-        self._settle(self._ask(("verify", windows), ("wanted",)))
+        self._send_needed_rows(self._shards, self._ask("verify", windows))
 
-    def tally(self, levels: tuple[float, float] = (0.0, 0.0)) -> Tally:
-        return Tally.merge(self._ask(("tally", levels)))
+    def kkt_stats(self, rho: Rho = ZERO_RHO) -> KktStats:
+        return KktStats.merge(self._ask("kkt_stats", rho))
 
     def solution(self) -> Array:
-        with self.lock:
-            return self.beta.copy()
+        with self._lock:
+            return self._beta.copy()
 
-    def _ask(self, *steps: Step) -> list[Any]:
-        """Every shard's reply to the last step, after those that were waiting."""
-        replies = self._send(self.shards, self.guests, [*self.waiting, *steps])
-        self.guests, self.waiting = None, []
+    def _hold(self, variables: Array, offers: list[Offer]) -> None:
+        """Keep just these variables' rows. Each was held before, or came with an offer."""
+        known = np.concatenate([self._held, *(offer.new_variables for offer in offers)])
+        known_rows = join([self._held_rows, *(offer.new_rows for offer in offers)])
+        order = known.argsort(kind="stable")
+        self._held = variables
+        self._held_rows = take(known_rows, order[np.searchsorted(known[order], variables)])
+
+    def _ask(self, *call: Any) -> list[Any]:
+        """Every shard's reply to this call, which it makes after those that were queued."""
+        replies = self._send(self._shards, self._queued_rows, [*self._queued_calls, call])
+        self._queued_rows = None
+        self._queued_calls = []
         for _ in range(ATTEMPTS):
-            if not (lost := [shard for shard, reply in replies.items() if _is_forgotten(reply)]):
+            lost = [shard for shard, reply in replies.items() if _is_forgotten(reply)]
+            if not lost:
                 return list(replies.values())
             self._rebuild(lost)
-            replies |= self._send(lost, None, list(steps))
+            replies |= self._send(lost, None, [call])
         raise killed_workers()
 
-    def _send(self, shards: list[int], guests: tuple[Array, Rows] | None, steps: list[Step]) -> dict[int, Any]:
-        return self.matrix.actors.ask(dict.fromkeys(shards, ("solve", (guests, steps))))
+    def _send(self, shards: list[int], rows: RemoteRows | None, calls: list[Call]) -> dict[int, Any]:
+        return self.matrix.actors.ask(dict.fromkeys(shards, ("solve", (rows, calls))))
 
-    def _settle(self, wanted: list[Array], shards: list[int] | None = None) -> None:
-        """Send the rows that the shards' sums wait for. One that is lost meanwhile says so at the next request."""
-        sources = np.unique(np.concatenate(wanted))
+    def _send_needed_rows(self, shards: list[int], needed: list[Array]) -> None:
+        """So that these shards can flush their sums. One that is lost meanwhile says so at the next request."""
+        sources = np.unique(np.concatenate([np.arange(0), *needed]))
         for batch in self.matrix.batches(sources.size):
-            guests = sources[batch], self.matrix.rows(self.problem.samples[sources[batch]])
-            self._send(shards or self.shards, guests, [("pay", batch.stop >= sources.size)])
+            rows = RemoteRows(sources[batch], self.matrix.rows(self.problem.samples[sources[batch]]))
+            is_last_batch = batch.stop >= sources.size
+            self._send(shards, rows, [("flush", is_last_batch)])
 
     def _rebuild(self, shards: list[int]) -> None:
         """From the current beta. The errors are float64, since the loss may have come in the middle of a proof."""
         self._pose(shards)
-        replies = self._send(shards, None, [("begin", np.float64, self.dtype)]).values()
-        self._settle([self.held[:0], *(reply for reply in replies if not _is_forgotten(reply))], shards)
-        self.active[shards] = self.sizes[shards]
+        replies = self._send(shards, None, [("start", np.float64, self._dtype)])
+        self._send_needed_rows(shards, [reply for reply in replies.values() if not _is_forgotten(reply)])
+        self._active_counts[shards] = self._sizes[shards]
 
     def _pose(self, shards: list[int]) -> None:
-        support, requests = np.flatnonzero(self.beta), {}
-        start = Start(self.size, support, self.beta[support])
+        support = np.flatnonzero(self._beta)
+        requests = {}
         for shard in shards:
-            variables = np.flatnonzero(self.owners == shard)
-            problem = replace(self.problem, samples=self.problem.samples - self.matrix.edges[shard], start=self.beta)
-            requests[shard] = "pose", (shard, variables, problem.take(variables), start, self.memory)
+            variables = np.flatnonzero(self._owners == shard)
+            own = replace(self.problem, start=self._beta).take(variables)
+            own = replace(own, samples=own.samples - self.matrix.edges[shard])
+            share = Share(shard, variables, own, self.size, support, self._beta[support])
+            requests[shard] = "pose", (share, self.memory)
         self.matrix.actors.ask(requests)
 
 

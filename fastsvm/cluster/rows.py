@@ -15,6 +15,7 @@ from fastsvm.segments import ranges
 
 
 def stack(parts: Sequence[Matrix]) -> Matrix:
+    """Feature matrices, one below another."""
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     from scipy.sparse import vstack
@@ -23,16 +24,20 @@ def stack(parts: Sequence[Matrix]) -> Matrix:
 
 
 def take(rows: Rows, index: Array) -> Rows:
+    """A copy of these rows."""
     if isinstance(rows, DenseRows):
         return DenseRows(read_only(rows.values[index]), rows.centre, rows.norms[index])
     firsts = rows.starts[index]
     lengths = rows.starts[index + 1] - firsts
-    starts, entries = np.concatenate([[0], lengths.cumsum()]), ranges(firsts, lengths)
+    starts = np.concatenate([[0], lengths.cumsum()])
+    entries = ranges(firsts, lengths)
     return SparseRows(starts, rows.columns.take(entries), rows.values.take(entries), rows.norms[index])
 
 
 def join(parts: Sequence[Any]) -> Rows:
-    values, norms = np.concatenate([part.values for part in parts]), np.concatenate([part.norms for part in parts])
+    """Rows of one layout, one part after another."""
+    values = np.concatenate([part.values for part in parts])
+    norms = np.concatenate([part.norms for part in parts])
     if isinstance(parts[0], DenseRows):
         return DenseRows(read_only(values), parts[0].centre, norms)
     starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
@@ -47,33 +52,33 @@ def over(gram: TileGram, rows: Rows) -> TileGram:
     return other
 
 
-class Room:
-    """A shard's rows, followed by places for guests: the sources of the sum at hand, which any shard may own."""
+class RowBuffer:
+    """A shard's own rows, followed by remote ones: the sources of the sums at hand, which any shard may own."""
 
     def __init__(self, rows: Rows) -> None:
-        self.rows, self.own = rows, rows.norms.size
-        self._values = rows.values[:0]  # writable, once there has been a guest
+        self.rows = rows
+        self.own_count = rows.norms.size
+        self._values = rows.values[:0]  # the first load replaces this by a writable copy with room to spare
 
-    def seat(self, guests: Any) -> None:
-        """Guest i becomes row `own` + i, in place of the last guests."""
+    def load_remote(self, remote: Any) -> None:
+        """Remote row i becomes row `own_count` + i, in place of the last remote rows."""
         rows: Any = self.rows
-        own, is_dense = self.own, isinstance(rows, DenseRows)
-        first = own if is_dense else int(rows.starts[own])
-        self._values, norms = _placed(self._values, rows.values, first, guests.values), rows.norms
-        norms = _placed(norms, norms, own, guests.norms)
-        if is_dense:
+        norms = _append_at(rows.norms, rows.norms, self.own_count, remote.norms)
+        if isinstance(rows, DenseRows):
+            self._values = _append_at(self._values, rows.values, self.own_count, remote.values)
             self.rows = DenseRows(read_only(self._values), rows.centre, norms)
-        else:
-            starts = _placed(rows.starts, rows.starts, own, guests.starts + first)
-            self.rows = SparseRows(
-                starts, _placed(rows.columns, rows.columns, first, guests.columns), self._values, norms
-            )
+            return
+        own_entries = int(rows.starts[self.own_count])
+        starts = _append_at(rows.starts, rows.starts, self.own_count, remote.starts + own_entries)
+        columns = _append_at(rows.columns, rows.columns, own_entries, remote.columns)
+        self._values = _append_at(self._values, rows.values, own_entries, remote.values)
+        self.rows = SparseRows(starts, columns, self._values, norms)
 
 
-def _placed(buffer: Array, kept: Array, at: int, added: Array) -> Array:
-    """kept[:at] and then `added`: in `buffer` if that is long enough, and so already begins with them."""
-    if len(buffer) < at + max(1, len(added)):
-        buffer = np.zeros((at + 2 * len(added) + 1, *kept.shape[1:]), kept.dtype)
-        buffer[:at] = kept[:at]
-    buffer[at : at + len(added)] = added
+def _append_at(buffer: Array, own: Array, end: int, added: Array) -> Array:
+    """own[:end] and then `added`. A `buffer` that is long enough already begins with own[:end], and is used again."""
+    if len(buffer) < end + max(1, len(added)):
+        buffer = np.zeros((end + 2 * len(added) + 1, *own.shape[1:]), own.dtype)
+        buffer[:end] = own[:end]
+    buffer[end : end + len(added)] = added
     return buffer

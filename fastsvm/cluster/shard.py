@@ -1,34 +1,27 @@
-"""What a worker holds for a sharded fit: a run of consecutive rows and, for the machine at hand, their errors."""
+"""What a worker holds for a sharded fit: consecutive rows and, for the machine at hand, their errors."""
 
 import pickle
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix, dense
 from fastsvm.cluster.dataset import StoredMatrix
 from fastsvm.cluster.rows import take
-from fastsvm.cluster.state import Guests, ShardState
+from fastsvm.cluster.state import RemoteRows, ShardGram, ShardState, Share
 from fastsvm.errors import ClusterError, FastsvmError
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.tile.layout import Rows, SparseLayout
 from fastsvm.preprocess.fingerprint import row_keys
 from fastsvm.preprocess.scaling import DenseColumns, Scaling
 from fastsvm.runtime.threads import Threads
-from fastsvm.solver.problem import Problem
 from fastsvm.tables.counts import Counts
 
 FORGOTTEN = "forgotten"  # the reply of a shard that was rebuilt since its problem was posed
 
-
-class Start(NamedTuple):
-    """A beta of this size, by its non-zero entries."""
-
-    size: int
-    support: Array
-    betas: Array
+Call: TypeAlias = tuple[Any, ...]  # the name of a method of ShardState, then its arguments
 
 
 class Shard:
@@ -52,8 +45,11 @@ class Shard:
     def load(self, share: Matrix | StoredMatrix, edges: Array) -> Counts:
         """`edges` cuts the rows into pieces, for statistics that do not depend on the number of shards."""
         self.edges = edges
-        self.matrix, counts = (share.read(), share.counts) if isinstance(share, StoredMatrix) else (share, Counts())
-        return counts
+        if isinstance(share, StoredMatrix):
+            self.matrix = share.read()
+            return share.counts
+        self.matrix = share
+        return Counts()
 
     def extremes(self, weights: Array) -> list[tuple[Array, Array]]:
         return [columns.extremes() for columns in self._pieces(weights)]
@@ -79,35 +75,36 @@ class Shard:
         """Bring the rows into the layout of the driver's `gram`. Returns those that it has not allowed for."""
         space = gram.space
         space.rows = space.adopt(self.matrix, self.threads)
-        self.guests, norms = Guests(gram, float32_error), space.rows.norms
+        self.gram = ShardGram(gram, float32_error)
         strays = space.layout.uncovered(self.matrix) if isinstance(space.layout, SparseLayout) else np.arange(0)
+        norms = space.rows.norms
         return np.append(strays, norms.argmax()) if norms.max() > space.largest_norm else strays
 
     def rows(self, index: Array) -> Rows:
-        return take(self.guests.room.rows, index)
+        return take(self.gram.buffer.rows, index)
 
     def sums(self, targets: Array, sources: Rows, weights: Array, dtype: type) -> Array:
+        """As `Gram.sums`, for a caller other than the solver."""
         numbers = np.arange(weights.size)
-        self._seat(numbers, sources)
-        return self.guests.sums(targets, numbers, weights, dtype, self.threads)
+        self._load_remote(RemoteRows(numbers, sources))
+        return self.gram.sums(targets, numbers, weights, dtype, self.threads)
 
-    def pose(self, number: int, variables: Array, problem: Problem, start: Start, memory: float) -> None:
-        """`problem` is cut down to the shard's `variables`; `start` is of the whole."""
-        beta = np.zeros(start.size)
-        beta[start.support] = start.betas
+    def pose(self, share: Share, memory: float) -> None:
+        """Begin a machine. `memory` is the cache's budget in megabytes."""
         self.state = None  # frees the last machine's cache first
-        self.state = ShardState(self.guests, problem, self.threads, number, variables, beta, memory)
+        self.state = ShardState(self.gram, share, memory, self.threads)
 
-    def solve(self, guests: tuple[Array, Rows] | None, steps: list[tuple[Any, ...]]) -> Any:
-        """Seat the guests and call these methods of the state. The reply is that of the last."""
+    def solve(self, remote: RemoteRows | None, calls: list[Call]) -> Any:
+        """Load the remote rows and make these calls on the state. The reply is that of the last."""
         if self.state is None:
             return FORGOTTEN
-        if guests is not None:
-            self._seat(*guests)
-        return [getattr(self.state, name)(*arguments) for name, *arguments in steps][-1]
+        if remote is not None:
+            self._load_remote(remote)
+        replies = [getattr(self.state, name)(*arguments) for name, *arguments in calls]
+        return replies[-1]
 
-    def _seat(self, numbers: Array, rows: Rows) -> None:
-        self.guests.seat(numbers, rows)
-        values = self.guests.room.rows.values
-        if isinstance(self.matrix, np.ndarray) and values.ndim == 2:  # the room has a copy, and one is enough
+    def _load_remote(self, remote: RemoteRows) -> None:
+        self.gram.load_remote(remote)
+        values = self.gram.buffer.rows.values
+        if isinstance(self.matrix, np.ndarray) and values.ndim == 2:  # the buffer has a copy, and one is enough
             self.matrix = values[: len(self.matrix)]

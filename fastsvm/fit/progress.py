@@ -5,17 +5,19 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import SupportsInt
+from typing import NamedTuple, SupportsInt
 
 from fastsvm.solver.backend import Backend
-from fastsvm.solver.tally import WAITING
 
 INTERVAL = 0.25  # seconds between reports
 GATHERING = 0.7  # the share of a fit's time that goes by until nearly all support vectors are found
+JOINING = 0.6  # a guess at the share of the violating zero betas that will become support vectors
 
 
 @dataclass(frozen=True)
 class Progress:
+    """One report to a fit's listener. `str` gives it as a line of text."""
+
     violation: float
     support_vectors: int  # of the machine that reported
     seconds: float
@@ -32,8 +34,10 @@ class Progress:
 
 
 def clock(seconds: float) -> str:
+    """As m:ss, or as h:mm:ss from an hour on."""
     minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
 
 
 def at_intervals(seconds: float, listener: Callable[[Progress], None]) -> Callable[[Progress], None]:
@@ -49,48 +53,71 @@ def at_intervals(seconds: float, listener: Callable[[Progress], None]) -> Callab
     return listen
 
 
+class _State(NamedTuple):
+    """Of the machine that reported last."""
+
+    violation: float
+    support: SupportsInt
+    share_done: float  # 0 for a finished machine, which `Tracker.done` counts
+
+
 class Tracker:
     """Turns the rounds of all of a fit's machines into a few reports a second."""
 
     def __init__(self, listener: Callable[[Progress], None]) -> None:
-        self.listener, self.lock = listener, threading.Lock()
+        self.listener = listener
+        self._lock = threading.Lock()
         self.plan(1)
 
     def plan(self, machines: int) -> None:
-        self.machines, self.done = machines, 0
-        self.last: tuple[float, SupportsInt, float] | None = None
-        self.began = self.reported = time.monotonic()
+        """Start the clock for a fit of this many machines."""
+        self.machines = machines
+        self.done = 0
+        self._last: _State | None = None
+        self._began = self._reported = time.monotonic()
 
     def finish(self, machines: int, violation: float, support: SupportsInt) -> None:
-        """The figures are those of one of these machines."""
-        with self.lock:
+        """This many more machines are done. The figures are those of one of them."""
+        with self._lock:
             self.done += machines
         if self._is_due():
-            self._report(violation, support, 0.0)
+            self._report(_State(violation, support, 0.0))
 
     def observe(self, violation: float, tol: float, backend: Backend) -> None:
+        """A machine is about to begin a round."""
         if self._is_due():
             support = backend.support_count
-            self._report(violation, support, _share_done(violation, tol, support, backend))
+            self._report(_State(violation, support, _share_done(violation, tol, support, backend)))
 
     def repeat(self) -> None:
         """Keep the clock moving through a long step without rounds, such as the proof."""
-        if self.last and self._is_due(4):
-            self._report(*self.last)
+        if self._last and self._is_due(intervals=4):
+            self._report(self._last)
 
     def _is_due(self, intervals: int = 1) -> bool:
-        return time.monotonic() - self.reported >= intervals * INTERVAL
+        return time.monotonic() - self._reported >= intervals * INTERVAL
 
-    def _report(self, violation: float, support: SupportsInt, share_of_one: float) -> None:
-        self.reported, self.last = time.monotonic(), (violation, support, share_of_one)
-        seconds, share = self.reported - self.began, min(0.99, (self.done + share_of_one) / self.machines)
-        left = seconds * (1 - share) / share if share > 0.02 else None
-        self.listener(Progress(float(violation), int(support), seconds, left, share, self.done, self.machines))
+    def _report(self, state: _State) -> None:
+        self._reported = time.monotonic()
+        self._last = state
+        seconds = self._reported - self._began
+        share = min(0.99, (self.done + state.share_done) / self.machines)
+        progress = Progress(
+            violation=float(state.violation),
+            support_vectors=int(state.support),
+            seconds=seconds,
+            seconds_left=seconds * (1 - share) / share if share > 0.02 else None,
+            share_done=share,
+            machines_done=self.done,
+            machines=self.machines,
+        )
+        self.listener(progress)
 
 
 def _share_done(violation: float, tol: float, support: int, backend: Backend) -> float:
     """A fit first gathers support vectors at a flat violation, which then falls by a steady factor per round."""
-    waiting = backend.tally(backend.tally().levels).both[WAITING]
-    gathered = support / (support + 0.6 * waiting + 1)
+    rho = backend.kkt_stats().rho
+    to_come = JOINING * backend.kkt_stats(rho).zero_violators
+    gathered = support / (support + to_come + 1)
     fallen = math.log(1 / violation) / math.log(1 / tol) if 0 < tol < violation < 1 else float(violation <= tol)
     return GATHERING * gathered + (1 - GATHERING) * gathered * fallen

@@ -1,4 +1,8 @@
-"""Running the solver under a job's clock, progress and checkpoint."""
+"""Running the solver's drivers under a job's clock, progress and checkpoint.
+
+A driver takes a Problem and a Stopping, and gives a Solution. It may leave a segment UNFINISHED at a feasible beta, and
+the next driver goes on from there. Plain SMO comes first. The round loop comes last, and finishes every segment.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,88 +13,105 @@ from fastsvm.fit.job import Job
 from fastsvm.kernels.gram import Gram
 from fastsvm.runtime.threads import Threads
 from fastsvm.solver import plain, rounds
-from fastsvm.solver.backend import Backend, RemoteGram
-from fastsvm.solver.local import LocalBackend
+from fastsvm.solver.backend import Backend
+from fastsvm.solver.choice import choose_backend
 from fastsvm.solver.problem import Problem
-from fastsvm.solver.solution import MAX_ITER, TIME_LIMIT, UNFINISHED, Solution, Stopping
+from fastsvm.solver.solution import MAX_ITER, TIME_LIMIT, UNFINISHED, Observer, Solution, Stopping
 
 LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
 
 
 @dataclass(frozen=True)
 class Solver:
+    """Solves problems over one Gram matrix."""
+
     gram: Gram
     job: Job
     threads: Threads
-    is_gram_shared: bool = False  # whether it can serve several runs at once, as a cache cannot
+    is_gram_shared: bool = False  # whether it can serve several segments at once, as a cache cannot
 
     def solve(self, problem: Problem, stopping: Stopping, names: Callable[[int], str] | None = None) -> Solution:
-        """Plain SMO for all runs, then rounds for those that it leaves. Only runs with `names` are checkpointed."""
-        runs, checkpoint, saved_as = problem.segments, self.job.checkpoint, []
-        if checkpoint and names:
-            saved_as = [names(run) for run in range(runs.count)]
-            for run, name in enumerate(saved_as):
-                checkpoint.resume(name, problem.part(run))
-        is_late = self.job.is_late and not 0 <= stopping.max_iter < LATE_STEPS
-        stopping = stopping._replace(max_iter=LATE_STEPS) if is_late else stopping
-        solution = self._solve_plainly(problem, stopping, saved_as)
-
-        def finish(run: int, threads: Threads) -> None:
-            rest = replace(problem.part(run), start=solution.beta[runs[run]])
-            left = stopping._replace(max_iter=stopping.max_iter - int(solution.steps[run]))
-            later = self._solve_in_rounds(rest, left, saved_as[run] if saved_as else None, threads)
-            solution.go_on_with(run, runs[run], later)
-
-        if unfinished := (solution.statuses == UNFINISHED).nonzero()[0].tolist():
-            self.threads.map(finish, unfinished, self.threads.count if self.is_gram_shared else 1)
-        if is_late:
+        """Every segment. With `names`, which gives each segment's name in the checkpoint, they are also saved."""
+        saved_as = self._resume(problem, names)
+        is_cut_short = self.job.is_late and stopping.step_limit >= LATE_STEPS
+        if is_cut_short:
+            stopping = stopping._replace(max_iter=LATE_STEPS)
+        self.threads.check()
+        solution = plain.solve(self.gram, problem, stopping, self.threads)
+        self._record_batch(problem, solution, saved_as)
+        self._finish_in_rounds(problem, stopping, solution, saved_as)
+        if is_cut_short:
             solution.statuses[solution.statuses == MAX_ITER] = TIME_LIMIT
         return solution
 
     def refine(self, problem: Problem, stopping: Stopping) -> Solution:
-        """Further work on one run, which is not worth reporting or saving."""
+        """Further work on one segment, which is not worth reporting or saving."""
+        backend = choose_backend(self.gram, problem, self.threads)
         stopping = stopping._replace(observer=lambda *_: self.job.is_late)
-        return rounds.solve(self._backend(problem, self.threads), problem.hulls, stopping, self.threads)
+        return rounds.solve(backend, problem, stopping, self.threads)
 
-    def _solve_plainly(self, problem: Problem, stopping: Stopping, names: list[str]) -> Solution:
-        runs, tracker, checkpoint = problem.segments, self.job.tracker, self.job.checkpoint
-        self.threads.check()
-        solution = plain.solve(self.gram, problem, stopping, self.threads)
-        finished = (solution.statuses != UNFINISHED).nonzero()[0]
-        if tracker and finished.size:
+    def _resume(self, problem: Problem, names: Callable[[int], str] | None) -> dict[int, str]:
+        """Start from the checkpoint's betas. Returns the name of each segment that is to be saved."""
+        if not self.job.checkpoint or not names:
+            return {}
+        saved_as = {segment: names(segment) for segment in range(problem.segments.count)}
+        for segment, name in saved_as.items():
+            self.job.checkpoint.resume(name, problem.part(segment))
+        return saved_as
+
+    def _record_batch(self, problem: Problem, solution: Solution, saved_as: dict[int, str]) -> None:
+        """Report and save what a driver has done for all segments at once."""
+        job = self.job
+        if job.tracker and (finished := (solution.statuses != UNFINISHED).nonzero()[0]).size:
             last = finished[-1]
-            tracker.finish(finished.size, solution.violations()[last], np.count_nonzero(solution.beta[runs[last]]))
-        if checkpoint:
-            for name, variables in zip(names, runs, strict=False):
-                checkpoint.store(name, solution.beta[variables])
-            checkpoint.save_if_due()
-        return solution
+            support = np.count_nonzero(solution.beta[problem.segments[last]])
+            job.tracker.finish(finished.size, solution.violations()[last], support)
+        if job.checkpoint:
+            for segment, name in saved_as.items():
+                job.checkpoint.store(name, solution.beta[problem.segments[segment]])
+            job.checkpoint.save_if_due()
+
+    def _finish_in_rounds(
+        self, problem: Problem, stopping: Stopping, solution: Solution, saved_as: dict[int, str]
+    ) -> None:
+        """Complete `solution` in place."""
+
+        def finish(segment: int, threads: Threads) -> None:
+            variables = problem.segments[segment]
+            rest = replace(problem.part(segment), start=solution.beta[variables])
+            steps_left = stopping.max_iter - int(solution.steps[segment])  # no limit stays negative
+            later = self._solve_in_rounds(rest, stopping._replace(max_iter=steps_left), saved_as.get(segment), threads)
+            solution.go_on_with(segment, variables, later)
+
+        if unfinished := (solution.statuses == UNFINISHED).nonzero()[0].tolist():
+            self.threads.map(finish, unfinished, self.threads.count if self.is_gram_shared else 1)
 
     def _solve_in_rounds(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
-        job, tracker, checkpoint = self.job, self.job.tracker, self.job.checkpoint
-        backend = self._backend(problem, threads)
-        if checkpoint and name:
-            checkpoint.follow(name, backend.solution)
-        seen, tol = 0, stopping.tol  # were `observe` to refer to `stopping`, the cycle would keep the cache alive
-
-        def observe(violation: float, backend: Backend) -> bool:
-            nonlocal seen
-            seen += 1
-            threads.check()
-            if tracker:
-                tracker.observe(violation, tol, backend)
-            if checkpoint:
-                checkpoint.save_if_due()
-            return seen > 1 and job.is_late
-
-        solution = rounds.solve(backend, problem.hulls, stopping._replace(observer=observe), threads)
-        if checkpoint and name:
-            checkpoint.store(name, solution.beta)
-        if tracker:
-            tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
+        job = self.job
+        backend = choose_backend(self.gram, problem, threads)
+        if job.checkpoint and name:
+            job.checkpoint.follow(name, backend.solution)
+        stopping = stopping._replace(observer=_round_observer(job, stopping.tol, threads))
+        solution = rounds.solve(backend, problem, stopping, threads)
+        if job.checkpoint and name:
+            job.checkpoint.store(name, solution.beta)
+        if job.tracker:
+            job.tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
         return solution
 
-    def _backend(self, problem: Problem, threads: Threads) -> Backend:
-        if isinstance(self.gram, RemoteGram):
-            return self.gram.backend(problem, threads)
-        return LocalBackend(self.gram, problem, threads)
+
+def _round_observer(job: Job, tol: float, threads: Threads) -> Observer:
+    """Reports, saves and watches the clock. It lets a machine have its first round however late it is."""
+    rounds_begun = 0
+
+    def observe(violation: float, backend: Backend) -> bool:
+        nonlocal rounds_begun
+        rounds_begun += 1
+        threads.check()
+        if job.tracker:
+            job.tracker.observe(violation, tol, backend)
+        if job.checkpoint:
+            job.checkpoint.save_if_due()
+        return rounds_begun > 1 and job.is_late
+
+    return observe

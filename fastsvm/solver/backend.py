@@ -1,17 +1,14 @@
 """The seam between the round loop and whatever holds the samples. Nothing of size n crosses it in a round."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from fastsvm.arrays import Array
 from fastsvm.kernels.gram import Gram
 from fastsvm.runtime.threads import Threads
+from fastsvm.solver.kkt import ZERO_RHO, Intervals, KktStats, Rho
 from fastsvm.solver.problem import Problem
 from fastsvm.solver.selection import Ranking
-from fastsvm.solver.tally import Tally
-
-Intervals: TypeAlias = Sequence[tuple[float, float]]  # one (low, high) per group
 
 
 class Backend(Protocol):
@@ -47,7 +44,7 @@ class Backend(Protocol):
         """Set these betas and update the active errors."""
 
     def shrink(self, extremes: Intervals) -> None:
-        """Stop updating variables that rest on a bound with an error beyond these (lowest riser, highest faller)."""
+        """Stop updating variables that rest on a bound with an error beyond their group's `KktStats.extremes`."""
 
     def restore(self) -> None:
         """Bring the shrunk variables up to date and make them active."""
@@ -55,15 +52,16 @@ class Backend(Protocol):
     def verify(self, windows: Intervals) -> None:
         """Recompute errors in float64: all but those of zero betas that surely lie outside their group's window."""
 
-    def tally(self, levels: tuple[float, float] = (0.0, 0.0)) -> Tally:
-        """Over all variables."""
+    def kkt_stats(self, rho: Rho = ZERO_RHO) -> KktStats:
+        """Over all variables. See `KktStats.of` for `rho`."""
 
     def solution(self) -> Array:
         """The current beta, feasible at any moment."""
 
 
 class RemoteGram(Gram):
-    """Of rows outside this process's memory, which therefore bring their own back end."""
+    """A Gram matrix of rows outside this process's memory, which therefore brings its own back end."""
 
     @abstractmethod
-    def backend(self, problem: Problem, threads: Threads) -> Backend: ...
+    def backend(self, problem: Problem, threads: Threads) -> Backend:
+        """For a problem of one segment."""

@@ -1,4 +1,4 @@
-"""The back end for samples in this process's memory."""
+"""The back end for a table of variables in this process's memory: a whole problem, or a shard of one."""
 
 import threading
 from typing import NamedTuple
@@ -9,10 +9,11 @@ from fastsvm.arrays import Array
 from fastsvm.kernels.gram import Gram
 from fastsvm.runtime.parallel_loops import shared
 from fastsvm.runtime.threads import Threads
-from fastsvm.solver.backend import Intervals
-from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, SCAN_COST, UPPER, Problem
+from fastsvm.solver.costs import SCAN_NS
+from fastsvm.solver.error_sums import ErrorSum, ErrorSums, Targets
+from fastsvm.solver.kkt import ZERO_RHO, Intervals, KktStats, Rho
+from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, LOWER, MAGNITUDE, UPPER, Problem
 from fastsvm.solver.selection import Ranking, select
-from fastsvm.solver.tally import Tally
 
 LEAST_SHRINK = 0.1  # of the active variables; so the snapshots stay few
 
@@ -25,153 +26,173 @@ class Snapshot(NamedTuple):
     betas: Array
 
 
-class Targets(NamedTuple):
-    """Variables whose errors are to be updated. Those of a regression share their rows in twos."""
+class ProvedErrors(NamedTuple):
+    """The float64 errors and magnitudes that a proof found for a snapshot's variables."""
 
-    variables: Array
-    rows: Array  # of the Gram matrix, each once
-    places: Array  # of the variables among the rows; empty where those are in the variables' order
+    snapshot: Snapshot
+    errors: Array
+    magnitudes: Array
 
 
 class LocalBackend:
-    """See Backend for what each method promises."""
+    """See Backend for what each method promises. `sums` holds the table, and computes the sums that update it."""
 
-    def __init__(self, gram: Gram, problem: Problem, threads: Threads) -> None:
-        self.gram, self.samples, self.table, self.threads = gram, problem.samples, problem.table(), threads
-        self.beta = self.table[BETA]
-        self.lock = threading.Lock()  # a checkpoint reads beta from another thread
-        self.size, self.groups = self.samples.size, problem.groups
-        self.value_cost, self.rank = gram.cost, gram.rank
-        self.shares_rows = bool((self.samples[1:] <= self.samples[:-1]).any())
+    def __init__(self, gram: Gram, problem: Problem, sums: ErrorSums, threads: Threads) -> None:
+        self.gram = gram
+        self.sums = sums
+        self.threads = threads
+        self.table = sums.table
+        self.samples = problem.samples
+        self.size = problem.samples.size
+        self.groups = problem.groups
+        self.value_cost = gram.cost
+        self.rank = gram.rank
+        self._lock = threading.Lock()  # a checkpoint reads beta from another thread
+        self._shares_rows = bool((self.samples[1:] <= self.samples[:-1]).any())
 
     @property
     def active_count(self) -> int:
-        return self.active.variables.size
+        return self._active.variables.size
 
     @property
     def support_count(self) -> int:
-        return int(np.count_nonzero(self.beta))
+        return int(np.count_nonzero(self.sums.beta))
 
     @property
     def float32_noise(self) -> float:
-        reaches = self.table[UPPER] - self.table[LOWER]
-        if not 1e-20 < reaches.max() < 1e20:
+        ranges = self.table[UPPER] - self.table[LOWER]
+        if not 1e-20 < ranges.max() < 1e20:  # float32 sums with such weights could underflow or overflow
             return np.inf
-        return self.gram.float32_error() * float(np.square(reaches).mean()) ** 0.5  # the terms' errors are independent
+        typical_weight = float(np.square(ranges).mean()) ** 0.5  # independent errors add up in squares
+        return self.gram.float32_error() * typical_weight
 
     def start(self, dtype: type) -> None:
-        self.dtype = dtype
-        self.everyone = self.active = self._targets(np.arange(self.size))
-        self.shrunk: list[Snapshot] = []
-        self.proved: tuple[Snapshot, Array] | None = None  # with the errors and magnitudes of the last proof
-        self.mass = 0.0  # the total |weight| of the sums that made the errors
-        self.table[ERROR], self.table[MAGNITUDE] = self.table[LINEAR], 0.0
-        self._add(self.everyone, *self._changes(), dtype)
-        self.exact = dtype is np.float64  # the errors are one float64 sum, as a proof would compute them
+        self._dtype = dtype
+        self._all = self._active = self._targets(np.arange(self.size))
+        self._shrunk: list[Snapshot] = []
+        self._proved: ProvedErrors | None = None
+        self._mass = 0.0  # the total |weight| of the sums that made the errors
+        self._errors_are_proved = dtype is np.float64  # they are one float64 sum, as a proof would compute them
+        self.table[ERROR] = self.table[LINEAR]
+        self.table[MAGNITUDE] = 0.0
+        self._add(self._all, *self._changes(), dtype)
+
+    def work_in(self, dtype: type) -> None:
+        """Keep the errors, but compute later blocks and updates in this precision."""
+        if dtype is not self._dtype:
+            self._dtype = dtype
+            self._errors_are_proved = False
 
     def offer(self, kept: Array, count: int, ranking: Ranking) -> tuple[Array, Array]:
-        variables = select(self.table, self.active.variables, kept, count, self.groups, ranking, self.threads)
+        variables = select(self.table, self._active.variables, kept, count, self.groups, ranking, self.threads)
         return variables, self.table.take(variables, axis=1)
 
     def block(self, variables: Array) -> Array:
-        return self.gram.block(self.samples[variables], self.dtype, self.threads)
+        return self.gram.block(self.samples[variables], self._dtype, self.threads)
 
     def apply(self, variables: Array, betas: Array) -> None:
-        changes = betas - self.beta[variables]
-        with self.lock:
-            self.beta[variables] = betas
-        self.exact &= not self.mass
-        self._add(self.active, variables, changes, self.dtype)
+        changes = betas - self.sums.beta[variables]
+        with self._lock:
+            self.sums.set_betas(variables, betas)
+        if self._mass:  # this is not the first sum
+            self._errors_are_proved = False
+        self._add(self._active, variables, changes, self._dtype)
 
     def shrink(self, extremes: Intervals) -> None:
-        variables = self.active.variables
+        variables = self._active.variables
         resting = np.empty(variables.size, np.bool_)
-        self.threads.run(_find_resting, variables.size, SCAN_COST, self.table, variables, np.array(extremes), resting)
+        self.threads.run(_find_resting, variables.size, SCAN_NS, self.table, variables, np.array(extremes), resting)
         if np.count_nonzero(resting) > LEAST_SHRINK * resting.size:
-            self.shrunk.append(self._snapshot(variables[resting]))
-            self.active = self._targets(variables[~resting])
+            self._shrunk.append(self._snapshot(variables[resting]))
+            self._active = self._targets(variables[~resting])
 
     def restore(self) -> None:
-        while self.shrunk:
-            snapshot = self.shrunk.pop()
-            self._add(self._targets(snapshot.variables), *self._changes(snapshot), self.dtype)
-        self.active = self.everyone
+        while self._shrunk:
+            snapshot = self._shrunk.pop()
+            self._add(self._targets(snapshot.variables), *self._changes(snapshot), self._dtype)
+        self._active = self._all
 
     def verify(self, windows: Intervals) -> None:
-        if self.exact:
+        if self._errors_are_proved:
             return
-        table, (support, betas) = self.table, self._changes()
-        fresh = self._doubtful(windows)
-        checked = fresh.copy()
-        if self.proved is not None:  # few betas have changed since: carry that proof forward
-            snapshot, results = self.proved
-            changed, changes = self._changes(snapshot)
-            if 2 * changed.size < support.size:
-                table[ERROR, snapshot.variables], table[MAGNITUDE, snapshot.variables] = results
-                self._add(self._targets(snapshot.variables), changed, changes, np.float64)
-                fresh[snapshot.variables], checked[snapshot.variables] = False, True
-        variables = fresh.nonzero()[0]
-        table[ERROR, variables], table[MAGNITUDE, variables] = table[LINEAR, variables], 0.0
-        self._add(self._targets(variables), support, betas, np.float64)
-        variables = checked.nonzero()[0]
-        self.proved = self._snapshot(variables), table[ERROR::MAGNITUDE, variables]
+        support, betas = self._changes()
+        is_doubtful = self._doubtful(windows)
+        is_carried = np.zeros(self.size, np.bool_)
+        is_carried[self._carry_proof_forward(support.size)] = True
+        afresh = (is_doubtful & ~is_carried).nonzero()[0]
+        self.table[ERROR, afresh] = self.table[LINEAR, afresh]
+        self.table[MAGNITUDE, afresh] = 0.0
+        self._add(self._targets(afresh), support, betas, np.float64)
+        proved = Snapshot((is_doubtful | is_carried).nonzero()[0], support, betas)
+        self.sums.when_added(lambda: self._keep_proof(proved))
 
-    def tally(self, levels: tuple[float, float] = (0.0, 0.0)) -> Tally:
-        return Tally.of(self.table, levels)
+    def kkt_stats(self, rho: Rho = ZERO_RHO) -> KktStats:
+        return KktStats.of(self.table, rho)
 
     def solution(self) -> Array:
-        with self.lock:
+        with self._lock:
             return self.table[BETA].copy()
 
     def _doubtful(self, windows: Intervals) -> Array:
-        errors, betas, lower, upper = self.table[:GROUP]
-        bounds = self.gram.rounding(self.samples, self.table[MAGNITUDE], self.mass) + np.abs(errors) * 1e-12
-        low, high = windows[0] if self.groups == 1 else np.transpose(windows)[:, self.table[GROUP].astype(np.intp)]
-        clear = ((lower == 0) & (errors - bounds > high)) | ((upper == 0) & (errors + bounds < low))
-        return ~clear | (betas != 0)
+        """All variables but the zero betas whose error lies outside their window by more than it can be off."""
+        table = self.table
+        errors = table[ERROR]
+        rounding = self.gram.rounding(self.samples, table[MAGNITUDE], self._mass) + np.abs(errors) * 1e-12
+        low, high = windows[0] if self.groups == 1 else np.transpose(windows)[:, table[GROUP].astype(np.intp)]
+        stays_at_lower = (table[LOWER] == 0) & (errors - rounding > high)
+        stays_at_upper = (table[UPPER] == 0) & (errors + rounding < low)
+        return ~(stays_at_lower | stays_at_upper) | (table[BETA] != 0)
+
+    def _carry_proof_forward(self, support_count: int) -> Array:
+        """If few betas have changed since the last proof, update its errors. Returns the variables so proved."""
+        if self._proved is None:
+            return np.arange(0)
+        snapshot, errors, magnitudes = self._proved
+        changed, changes = self._changes(snapshot)
+        if 2 * changed.size >= support_count:
+            return np.arange(0)
+        self.table[ERROR, snapshot.variables] = errors
+        self.table[MAGNITUDE, snapshot.variables] = magnitudes
+        self._add(self._targets(snapshot.variables), changed, changes, np.float64)
+        return snapshot.variables
+
+    def _keep_proof(self, snapshot: Snapshot) -> None:
+        variables = snapshot.variables
+        self._proved = ProvedErrors(snapshot, self.table[ERROR, variables], self.table[MAGNITUDE, variables])
 
     def _targets(self, variables: Array) -> Targets:
         rows = self.samples[variables]
-        if not self.shares_rows:
-            return Targets(variables, rows, variables[:0])
+        if not self._shares_rows:
+            return Targets(variables, rows, places=variables[:0])
         is_used = np.bincount(rows) > 0
-        return Targets(variables, is_used.nonzero()[0], is_used.cumsum()[rows] - 1)
+        return Targets(variables, is_used.nonzero()[0], places=is_used.cumsum()[rows] - 1)
 
     def _snapshot(self, variables: Array) -> Snapshot:
         return Snapshot(variables, *self._changes())
 
     def _changes(self, since: Snapshot | None = None) -> tuple[Array, Array]:
-        """The variables whose beta differs from the snapshot's, or from zero, and by how much."""
-        changes = self.beta
+        """The sources whose beta differs from the snapshot's, or from zero, and by how much."""
+        changes = self.sums.beta
         if since is not None:
             changes = changes.copy()
             changes[since.support] -= since.betas
-        variables = (changes != 0).nonzero()[0]
-        return variables, changes[variables]
+        sources = (changes != 0).nonzero()[0]
+        return sources, changes[sources]
 
     def _add(self, targets: Targets, sources: Array, weights: Array, dtype: type) -> None:
-        variables, rows, places = targets
-        if sources.size and variables.size:
-            self.mass += float(np.abs(weights).sum())
-            sums = self._sums(rows, sources, weights, dtype)
-            self.threads.run(_add_sums, variables.size, SCAN_COST, self.table, variables, places, sums)
-
-    def _sums(self, rows: Array, sources: Array, weights: Array, dtype: type) -> Array:
-        return self.gram.sums(rows, self.samples[sources], weights, dtype, self.threads)
-
-
-@shared
-def _add_sums(start: int, stop: int, _: int, table: Array, variables: Array, places: Array, sums: Array) -> None:
-    for place in range(start, stop):
-        at, row = np.uint64(variables[place]), np.uint64(places[place] if places.size else place)
-        table[ERROR, at] += sums[row, 0]
-        table[MAGNITUDE, at] += sums[row, 1]
+        if sources.size and targets.variables.size:
+            self._mass += float(np.abs(weights).sum())
+            self.sums.add(ErrorSum(targets, sources, weights, dtype))
 
 
 @shared
 def _find_resting(start: int, stop: int, _: int, table: Array, variables: Array, extremes: Array, out: Array) -> None:
+    """A variable rests if it is on a bound, and no variable of its group could form a violating pair with it."""
     for place in range(start, stop):
         at = np.uint64(variables[place])
-        group, error, beta = np.uint64(table[GROUP, at]), table[ERROR, at], table[BETA, at]
-        is_low = (beta == table[LOWER, at]) & (error > extremes[group, 1])
-        out[place] = is_low | ((beta == table[UPPER, at]) & (error < extremes[group, 0]))
+        group = np.uint64(table[GROUP, at])
+        lowest_rising = extremes[group, 0]
+        highest_falling = extremes[group, 1]
+        rests_at_lower = (table[BETA, at] == table[LOWER, at]) & (table[ERROR, at] > highest_falling)
+        rests_at_upper = (table[BETA, at] == table[UPPER, at]) & (table[ERROR, at] < lowest_rising)
+        out[place] = rests_at_lower | rests_at_upper

@@ -2,10 +2,9 @@
 
 For few variables or few support vectors, rounds cost more than the arithmetic. So a small problem first gets about a
 millisecond of this, and a batch of them is one compiled call. The proof recomputes the errors from the same rows. A
-problem that is not settled by then is left unfinished, for the round loop to go on with.
+segment that is not settled by then is left unfinished, for the round loop to go on with.
 """
 
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -17,146 +16,158 @@ from fastsvm.kernels.tile.vectors import padded, roundoff
 from fastsvm.runtime.compiling import as_part, inner
 from fastsvm.runtime.parallel_loops import shared
 from fastsvm.runtime.threads import Threads
-from fastsvm.solver.problem import BETA, ERROR, LINEAR, MAGNITUDE, Problem
-from fastsvm.solver.smo import WORK_ROWS, smo
-from fastsvm.solver.solution import (
-    AIM,
-    CONVERGED,
-    MAX_ITER,
-    NO_HULLS,
-    STAGE_GOAL,
-    UNFINISHED,
-    Solution,
-    Stopping,
-    judge,
+from fastsvm.solver.costs import (
+    ALL_ROWS_UP_TO,
+    LEAST_ROWS,
+    MOST_VARIABLES,
+    STEPS_PER_VARIABLE,
+    TRIAL_SAMPLE,
+    TRIAL_SAMPLE_FROM,
+    TRIAL_SEGMENT_FROM,
+    TRIAL_STEPS,
+    plain_budget_ns,
+    plain_segment_ns,
+    plain_step_ns,
 )
-from fastsvm.solver.tally import BOTH, COUNTS, LEVEL, MARGIN, VIOLATION, count
+from fastsvm.solver.kkt import ZERO_RHO, measure
+from fastsvm.solver.problem import BETA, ERROR, LINEAR, MAGNITUDE, Problem
+from fastsvm.solver.smo import FLOAT64_REDUCTION, WORK_ROWS, Goal, smo
+from fastsvm.solver.solution import AIM, CONVERGED, MAX_ITER, STAGE_GOAL, UNFINISHED, Solution, Stopping, judge
 
-MOST_VARIABLES = 50_000
-TRIAL_PAIR_FROM = 700  # variables, from which a batch is tried on its first run
-TRIAL_SAMPLE_FROM, TRIAL_SAMPLE, TRIAL_STEPS = 1100, 250, 50  # and a lone run on a sample, for a few steps
-LEAST_ROWS = 48  # that the budget must pay for
-ALL_AT_ONCE = 64  # up to this many rows are quicker computed together than on demand
-PATIENCE = 50  # steps for each variable, after which Newton steps may do better
-STAGES = 6  # of SMO between proofs; hulls need several, since their goal moves with the margin
+STAGES = 6  # of SMO between proofs; under a margin normalisation the goal moves with the margin, and needs several
 
-_count, _judge, _smo = map(as_part, (count, judge, smo))
+_measure = as_part(measure)
+_judge = as_part(judge)
+_smo = as_part(smo)
 
 
-class _Rules(NamedTuple):
+class _Batch(NamedTuple):
+    """A Problem, as compiled code takes it."""
+
+    table: Array
+    samples: Array
+    diagonal: Array  # `Gram.diagonal` of the samples
+    sizes: Array  # `Gram.sizes` of the samples
+    edges: Array  # of the segments
+    normalisation: Array
     groups: int
+
+
+class _Limits(NamedTuple):
+    """For each segment."""
+
     tol: float
     proof: bool
-    max_iter: int
-    patience: int
+    max_iter: int  # the caller's limit, which ends the fit
+    step_budget: int  # our own, after which the round loop takes over
+    all_rows_up_to: int
 
 
 def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
-    """A failed attempt costs a good part of what rounds do, so a smaller one first shows whether it is worth it."""
-    most, trial = int(problem.segments.sizes.max()), None
-    if not _rows_allowed(gram, problem):
-        return _unfinished(problem)
-    if problem.segments.count > 1 and most > TRIAL_PAIR_FROM:
-        trial = _attempt(gram, problem.part(0), stopping, threads)  # the largest pair stands for the batch
-    elif most > TRIAL_SAMPLE_FROM:
-        sample = problem.take(
-            np.arange(0, most, most // TRIAL_SAMPLE | 1)
-        )  # an odd stride, since classes may alternate
-        trial = _attempt(gram, sample, Stopping(stopping.tol, TRIAL_STEPS), threads)
-    is_promising = trial is None or trial.statuses[0] == CONVERGED
-    return _attempt(gram, problem, stopping, threads) if is_promising else _unfinished(problem)
+    """Every segment that can be settled within the budget. The others are UNFINISHED, at a feasible beta."""
+    height = _rows_allowed(gram, problem)
+    if height and _is_promising(gram, problem, stopping, threads):
+        return _attempt(gram, problem, height, stopping, threads)
+    return Solution.unfinished(problem.start.copy(), problem.segments.count)
 
 
-def _unfinished(problem: Problem) -> Solution:
-    runs = problem.segments.count
-    return Solution(
-        problem.start.copy(), np.full(runs, UNFINISHED), np.zeros(runs, np.int64), np.zeros((runs, *COUNTS))
-    )
-
-
-def _budget(variables: int) -> float:
-    """Nanoseconds for a problem's rows, and as many for its steps."""
-    return 1e6 + 40 * variables
+def _is_promising(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> bool:
+    """A failed attempt costs a good part of what rounds do, so a large one is first tried in small."""
+    size = int(problem.segments.sizes.max())
+    if problem.segments.count > 1 and size > TRIAL_SEGMENT_FROM:
+        trial = problem.part(0)  # the largest class pair comes first, and stands for the batch
+    elif size > TRIAL_SAMPLE_FROM:
+        stride = size // TRIAL_SAMPLE | 1  # odd, since classes may alternate
+        trial = problem.take(np.arange(0, size, stride))
+        stopping = Stopping(stopping.tol, TRIAL_STEPS)
+    else:
+        return True
+    height = _rows_allowed(gram, trial)
+    return height > 0 and _attempt(gram, trial, height, stopping, threads).statuses[0] == CONVERGED
 
 
 def _rows_allowed(gram: Gram, problem: Problem) -> int:
-    """For each run; 0 where they would be too few to be worth starting."""
-    most = int(problem.segments.sizes.max())
-    if gram.lazy_cost == np.inf or most > MOST_VARIABLES:
+    """The Gram rows that the budget pays for in each segment; 0 where they are too few to be worth starting."""
+    size = int(problem.segments.sizes.max())
+    if gram.lazy_cost == np.inf or size > MOST_VARIABLES:
         return 0
-    rows = most if most <= ALL_AT_ONCE else min(most, int(_budget(most) / most / max(1.0, gram.lazy_cost)))
-    return rows if rows >= max(min(most, LEAST_ROWS), np.count_nonzero(problem.start) / problem.segments.count) else 0
+    affordable = int(plain_budget_ns(size) / size / max(1.0, gram.lazy_cost))
+    rows = size if size <= ALL_ROWS_UP_TO else min(size, affordable)
+    rows_of_start = np.count_nonzero(problem.start) / problem.segments.count
+    return rows if rows >= max(min(size, LEAST_ROWS), rows_of_start) else 0
 
 
-def _attempt(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
-    runs, samples, most = problem.segments, problem.samples, int(problem.segments.sizes.max())
-    solution, height, width = _unfinished(problem), _rows_allowed(gram, problem), padded(most, np.float64)
-    if not height:
-        return solution
-    max_iter = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
-    patience = min(max_iter, PATIENCE * max(most, 100), int(_budget(most) / (60 + 0.5 * width)))
-    rules = _Rules(problem.groups, float(stopping.tol), stopping.proof, max_iter, patience)
-    cost = 2000 + height * width * (1 + gram.lazy_cost)
-    members = threads.members(runs.count, cost)
-    table, hulls = problem.table(), NO_HULLS if problem.hulls is None else problem.hulls
-    posed = samples, gram.diagonal(samples), gram.sizes(samples), table, runs.edges, hulls, rules
+def _attempt(gram: Gram, problem: Problem, height: int, stopping: Stopping, threads: Threads) -> Solution:
+    """With room for `height` Gram rows in each segment."""
+    segments = problem.segments
+    size = int(segments.sizes.max())
+    width = padded(size, np.float64)
+    affordable_steps = int(plain_budget_ns(size) / plain_step_ns(width))
+    step_budget = min(stopping.step_limit, STEPS_PER_VARIABLE * max(size, 100), affordable_steps)
+    limits = _Limits(float(stopping.tol), stopping.proof, stopping.step_limit, step_budget, ALL_ROWS_UP_TO)
+    batch = _Batch(
+        table=problem.table(),
+        samples=problem.samples,
+        diagonal=gram.diagonal(problem.samples),
+        sizes=gram.sizes(problem.samples),
+        edges=segments.edges,
+        normalisation=problem.normalisation_records,
+        groups=problem.groups,
+    )
+    solution = Solution.unfinished(batch.table[BETA], segments.count)
+    segment_ns = plain_segment_ns(height * width, gram.lazy_cost)
+    members = threads.members(segments.count, segment_ns)
     work = gram.scratch.array("plain", (members, WORK_ROWS * width), np.float64)
-    with lazy_rows(gram, samples, most, height, members, threads) as lazy:
-        threads.run(_solve_each, runs.count, cost, lazy, *posed, work, *solution[1:])
-    return solution._replace(beta=table[BETA])
+    with lazy_rows(gram, problem.samples, size, height, members, threads) as lazy:
+        threads.run(_solve_segments, segments.count, segment_ns, batch, limits, lazy, work, solution)
+    return solution
 
 
 @shared
-def _solve_each(
+def _solve_segments(
     start: int,
     stop: int,
     member: int,
+    batch: _Batch,
+    limits: _Limits,
     all_lazy: LazyRows,
-    samples: Array,
-    diagonal: Array,
-    sizes: Array,
-    tables: Array,
-    edges: Array,
-    hulls: Array,
-    rules: _Rules,
     all_work: Array,
-    statuses: Array,
-    steps: Array,
-    counts: Array,
+    solution: Solution,
 ) -> None:
-    lazy, work = of_member(all_lazy, member), all_work[member]
-    for run in range(start, stop):
-        own, tally = slice(edges[run], edges[run + 1]), counts[run]
-        table = tables[:, own]
-        if not _first_rows(lazy, samples[own], tables[BETA, own]):
+    """Each segment alternates between a proof and a stage of SMO, until the proof settles it or SMO is stuck."""
+    lazy = of_member(all_lazy, member)
+    for segment in range(start, stop):
+        own = slice(batch.edges[segment], batch.edges[segment + 1])
+        table = batch.table[:, own]
+        if not _compute_first_rows(lazy, batch.samples[own], batch.table[BETA, own], limits.all_rows_up_to):
             continue
-        taken, status, is_stuck = 0, UNFINISHED, False
+        is_stuck = False
         for stage in range(STAGES + 1):
-            _recompute(
-                lazy, sizes[own], tables[BETA, own], tables[LINEAR, own], tables[ERROR, own], tables[MAGNITUDE, own]
-            )
-            _count(table, 0.0, 0.0, tally)
-            levels = tally[0, LEVEL], tally[1, LEVEL]
-            otherwise = MAX_ITER if taken == rules.max_iter else UNFINISHED
-            status = _judge(tally, hulls, run, rules.tol, rules.proof, otherwise)
+            _recompute_errors(lazy, batch, own)
+            _measure(table, ZERO_RHO, solution.stats, segment)
+            stats = solution.stats[segment]
+            rho = stats.rho[0], stats.rho[1]
+            steps = solution.steps[segment]
+            otherwise = MAX_ITER if steps == limits.max_iter else UNFINISHED
+            status, margin = _judge(solution.stats, batch.normalisation, segment, limits.tol, limits.proof, otherwise)
+            solution.statuses[segment] = status
+            solution.margin[segment] = margin
             if status != UNFINISHED:
-                _count(table, *levels, tally)  # for the gap
-                _judge(tally, hulls, run, rules.tol, rules.proof, otherwise)
+                _measure(table, rho, solution.stats, segment)  # the gap needs rho, and so a second pass
             if status != UNFINISHED or is_stuck or stage == STAGES:
                 break
-            depth = tally[BOTH, VIOLATION] * (STAGE_GOAL if hulls.size else 1e-13)
-            target = max(AIM * rules.tol * tally[BOTH, MARGIN], depth)
-            allowed = rules.patience - taken
-            more = _smo(lazy.values, table, rules.groups, *levels, target, allowed, work, lazy, diagonal[own])
-            taken, is_stuck = taken + more, more == 0 or more == allowed
-        statuses[run], steps[run] = status, taken
+            floor = stats.violation * (STAGE_GOAL if batch.normalisation.size else FLOAT64_REDUCTION)
+            goal = Goal(batch.groups, rho, max(AIM * limits.tol * margin, floor), limits.step_budget - steps)
+            taken = _smo(lazy.values, table, goal, all_work[member], lazy, batch.diagonal[own])
+            solution.steps[segment] = steps + taken
+            is_stuck = taken == 0 or taken == goal.step_limit
 
 
 @inner
-def _first_rows(lazy: LazyRows, samples: Array, betas: Array) -> bool:
-    """Compute the rows that the start needs, and one at least. Returns whether they fit."""
+def _compute_first_rows(lazy: LazyRows, samples: Array, betas: Array, all_rows_up_to: int) -> bool:
+    """The rows that the start needs, and one at least. Returns whether they fit."""
     begin(lazy, samples)
-    takes_all = samples.size <= min(ALL_AT_ONCE, lazy.values.shape[0])
+    takes_all = samples.size <= min(all_rows_up_to, lazy.values.shape[0])
     for at in range(samples.size):
         if (betas[at] != 0 or takes_all) and reserve(lazy, at) < 0:
             return False
@@ -167,19 +178,24 @@ def _first_rows(lazy: LazyRows, samples: Array, betas: Array) -> bool:
 
 
 @inner
-def _recompute(lazy: LazyRows, sizes: Array, betas: Array, linear: Array, errors: Array, magnitudes: Array) -> None:
-    """The errors and their magnitudes, as Gram.sums gives them."""
-    by_size = 0.0
+def _recompute_errors(lazy: LazyRows, batch: _Batch, own: slice) -> None:
+    """One segment's errors and their magnitudes, as `Gram.sums` gives them."""
+    betas = batch.table[BETA, own]
+    linear = batch.table[LINEAR, own]
+    errors = batch.table[ERROR, own]
+    magnitudes = batch.table[MAGNITUDE, own]
+    sizes = batch.sizes[own]
     for at in range(betas.size):
         errors[at] = magnitudes[at] = 0.0
+    weighted_size = 0.0
     for source in range(betas.size):
         beta = betas[source]
         if beta != 0:
             row = lazy.values[lazy.slots[source]]
-            by_size += abs(beta) * sizes[source]
+            weighted_size += abs(beta) * sizes[source]
             for at in range(betas.size):
                 errors[at] += beta * row[at]
                 magnitudes[at] += abs(beta * row[at])
     for at in range(betas.size):
         errors[at] += linear[at]
-        magnitudes[at] = roundoff(errors) * max(magnitudes[at], by_size * sizes[at])
+        magnitudes[at] = roundoff(errors) * max(magnitudes[at], weighted_size * sizes[at])

@@ -5,20 +5,21 @@ the work from float32 to float64 or, already there, ends the fit as stalled.
 """
 
 import math
-import sys
 
 import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.runtime.threads import Threads
 from fastsvm.solver.backend import Backend
-from fastsvm.solver.block import solve_block
-from fastsvm.solver.problem import BETA
+from fastsvm.solver.block import Block, solve_block
+from fastsvm.solver.costs import FLOAT32_FROM, SHRINKING_FROM
+from fastsvm.solver.kkt import KktStats
+from fastsvm.solver.problem import BETA, Problem
 from fastsvm.solver.proof import prove
+from fastsvm.solver.smo import FLOAT32_REDUCTION, FLOAT64_REDUCTION
 from fastsvm.solver.solution import (
     AIM,
     MAX_ITER,
-    NO_HULLS,
     STAGE_GOAL,
     STALLED,
     TIME_LIMIT,
@@ -27,112 +28,174 @@ from fastsvm.solver.solution import (
     Stopping,
     judge,
 )
-from fastsvm.solver.tally import BOTH, GAP, NOISY_VIOLATION, OBJECTIVE, Tally
 from fastsvm.solver.working_set import WorkingSet
 
-BLOCK_GOAL = 0.1  # of the violation that a round starts with
-LEAST_GOAL = 0.3  # of a stage's goal, for a block
-FLOAT32_FROM = 400  # variables; where fewer are one block, a float64 round is cheap, and is its own proof
-FLOAT32_NOISE = 1e-3  # the most that a typical float32 term may be off
+BLOCK_REDUCTION = 0.1  # a block is solved to this share of the violation that its round starts with
+LEAST_GOAL_SHARE = 0.3  # no block is solved further than to this share of the stage's goal
+MOST_FLOAT32_NOISE = 1e-3  # in a typical term of a sum
+NOISY_TERMS = 100  # a float32 error is off by about this many terms' noise
+EARLY_RESTORE = 100  # shrunk variables come back once when the violation is this many times the goal
+NEWTON_ROUNDS = 10  # a round with Newton steps counts as this many
 
 
-def solve(backend: Backend, hulls: Array | None, stopping: Stopping, threads: Threads) -> Solution:
-    """For a problem of one run."""
-    return _Run(backend, NO_HULLS if hulls is None else hulls, stopping, threads).run()
+def solve(backend: Backend, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
+    """For a problem of one segment, whose variables `backend` holds."""
+    return _RoundLoop(backend, problem.normalisation_records, stopping, threads).solve()
 
 
-class _Run:
-    def __init__(self, backend: Backend, hulls: Array, stopping: Stopping, threads: Threads) -> None:
-        self.backend, self.hulls, self.stopping, self.threads = backend, hulls, stopping, threads
-        self.limit = stopping.max_iter if stopping.max_iter >= 0 else sys.maxsize
-        self.steps = 0
-        self.noise = 0.0  # what float64 rounding could add to the violation, at the last proof
+class _RoundLoop:
+    def __init__(self, backend: Backend, normalisation: Array, stopping: Stopping, threads: Threads) -> None:
+        self.backend = backend
+        self.normalisation = normalisation
+        self.stopping = stopping
+        self.threads = threads
         self.working_set = WorkingSet(backend)
-        self.patience = 100 + backend.size // 10  # rounds in a stage
-        self.restored_early = False
+        self.use_float32 = False
+        self.steps = 0
+        self.rounds_per_stage = 100 + backend.size // 10
+        self.proof_noise = 0.0  # what float64 rounding could add to the violation, at the last proof
+        self.goal_share = 1.0  # see `_block_target`
+        self.has_restored = False
 
-    def run(self) -> Solution:
+    def solve(self) -> Solution:
         backend = self.backend
-        term_error = backend.float32_noise if backend.size > min(FLOAT32_FROM, self.working_set.whole) else math.inf
-        narrow = term_error < FLOAT32_NOISE
-        backend.start(np.float32 if narrow else np.float64)
-        # Float32 errors are off by about a hundred terms' noise; solving further before a proof is wasted.
-        depth = 100 * term_error if narrow else STAGE_GOAL * backend.tally().violation if self.hulls.size else 0.0
-        best, objective = math.inf, math.inf
+        floor = self._start()
+        best_violation = last_objective = math.inf
         while True:
-            ended = self._stage(depth, narrow)
-            tally = prove(backend) if self.stopping.proof or ended is not None else backend.tally()
-            gained = objective - tally.both[OBJECTIVE] > 1e-4 * abs(tally.both[OBJECTIVE])
-            is_stuck = ended == STALLED or not (gained or tally.violation < 0.7 * best)
-            otherwise = ended if ended in (TIME_LIMIT, MAX_ITER) else STALLED if is_stuck and not narrow else UNFINISHED
-            status = judge(tally.counts, self.hulls, 0, float(self.stopping.tol), self.stopping.proof, otherwise)
+            stop = self._stage(floor)
+            stats = prove(backend) if self.stopping.proof or stop is not None else backend.kkt_stats()
+            has_gained = last_objective - stats.objective > 1e-4 * abs(stats.objective)
+            is_stuck = stop == STALLED or not (has_gained or stats.violation < 0.7 * best_violation)
+            status, margin = self._judge(stats, stop, is_stuck)
             if status != UNFINISHED:
-                tally.counts[BOTH, GAP] = backend.tally(tally.levels).both[GAP]
-                return Solution(backend.solution(), np.array([status]), np.array([self.steps]), tally.counts[None])
-            self.noise = tally.both[NOISY_VIOLATION] - tally.violation if self.stopping.proof else 0.0
+                return self._solution(stats, status, margin)
+            if self.stopping.proof:
+                self.proof_noise = stats.noisy_violation - stats.violation
             if is_stuck:
-                narrow, best = False, math.inf
+                self.use_float32 = False
                 backend.start(np.float64)
+                best_violation = math.inf
             else:
-                best = min(best, tally.violation)
-            depth, objective = STAGE_GOAL * tally.violation, tally.both[OBJECTIVE]
+                best_violation = min(best_violation, stats.violation)
+            floor = STAGE_GOAL * stats.violation
+            last_objective = stats.objective
 
-    def _stage(self, depth: float, narrow: bool) -> int | None:
-        """Rounds until the violation is within tol or `depth`, or patience runs out. Otherwise, why they stopped."""
-        backend, observer = self.backend, self.stopping.observer
-        rounds, goal_share = 0, 1.0
-        while rounds < self.patience:
+    def _start(self) -> float:
+        """Choose the precision and compute the errors. Returns the first stage's floor."""
+        backend = self.backend
+        is_one_small_block = backend.size <= min(FLOAT32_FROM, self.working_set.take_all_up_to)
+        term_noise = math.inf if is_one_small_block else backend.float32_noise
+        self.use_float32 = term_noise < MOST_FLOAT32_NOISE
+        backend.start(np.float32 if self.use_float32 else np.float64)
+        if self.use_float32:
+            return NOISY_TERMS * term_noise
+        if self.normalisation.size:  # the margin may tend to 0, and the goal with it
+            return STAGE_GOAL * backend.kkt_stats().violation
+        return 0.0
+
+    def _judge(self, stats: KktStats, stop: int | None, is_stuck: bool) -> tuple[int, float]:
+        if stop in (TIME_LIMIT, MAX_ITER):
+            otherwise = stop
+        elif is_stuck and not self.use_float32:
+            otherwise = STALLED
+        else:
+            otherwise = UNFINISHED
+        return judge(stats.records, self.normalisation, 0, float(self.stopping.tol), self.stopping.proof, otherwise)
+
+    def _solution(self, stats: KktStats, status: int, margin: float) -> Solution:
+        stats.records["gap"] = self.backend.kkt_stats(stats.rho).gap  # it needs rho, and so a second pass
+        return Solution(
+            beta=self.backend.solution(),
+            statuses=np.array([status]),
+            steps=np.array([self.steps]),
+            margin=np.array([margin]),
+            stats=stats.records,
+        )
+
+    def _stage(self, floor: float) -> int | None:
+        """Rounds until a proof is due: at a violation within tol or `floor`, or after many of them.
+
+        Returns None then, and a status if something else has stopped them.
+        """
+        backend = self.backend
+        rounds = 0
+        self.goal_share = 1.0
+        while rounds < self.rounds_per_stage:
             variables, table = self.working_set.offer()
-            tally = Tally.of(table)
-            violation, margin = tally.violation, self._level_margin(tally)
-            allowed = self.stopping.tol * margin
-            goal = max(AIM * max(allowed - self.noise, allowed / 10), depth)
-            if self._restore(violation, goal):
+            before = KktStats.of(table)
+            goal = max(self._aim(before), floor)
+            if self._restore_if_due(before.violation, goal):
                 continue
-            if violation <= goal:
+            if before.violation <= goal:
                 return None
-            if self.steps >= self.limit:
-                return MAX_ITER
-            if observer and observer(violation / margin if margin > 0 else math.inf, backend):
-                return TIME_LIMIT
-            whole = variables.size == backend.active_count
-            target = max(goal * (1.0 if whole else goal_share), violation * self._block_goal(whole, narrow))
-            if target <= goal:  # a block that stops right at the goal pushes others just past it, round after round
-                goal_share = max(LEAST_GOAL, 0.85 * goal_share)
-            before = table[BETA].copy()
-            block, budget = backend.block(variables), self.limit - self.steps
-            outcome = solve_block(block, table, tally.levels, target, budget, backend, self.threads)
-            self.steps += outcome.steps
-            changed = (table[BETA] != before).nonzero()[0]
-            if not changed.size:
+            if (limit := self._limit_reached(before)) is not None:
+                return limit
+            covers_active_set = variables.size == backend.active_count
+            target = self._block_target(before.violation, goal, covers_active_set)
+            changed_count, needed_newton = self._solve_and_apply(variables, table, before, target)
+            if not changed_count or (needed_newton and self.use_float32):
                 return STALLED
-            backend.apply(variables[changed], table[BETA, changed])
-            if outcome.crawled and narrow:
-                return STALLED
-            solved = Tally.of(table)
-            if variables.size == backend.size and solved.violation <= goal and not self.hulls.size:
+            after = KktStats.of(table)
+            if variables.size == backend.size and after.violation <= goal and not self.normalisation.size:
                 return None
-            self.working_set.advance(variables, table, changed.size, solved, violation)
-            if self.stopping.shrinking and backend.active_count > FLOAT32_FROM:
-                backend.shrink((solved if whole else tally).extremes)
-            rounds += 10 if outcome.crawled else 1
-        self.patience *= 2
+            self.working_set.advance(variables, table, changed_count, after.rho, before.violation)
+            if self.stopping.shrinking and backend.active_count > SHRINKING_FROM:
+                backend.shrink(after.extremes if covers_active_set else before.extremes)
+            rounds += NEWTON_ROUNDS if needed_newton else 1
+        self.rounds_per_stage *= 2
         return None
 
-    def _restore(self, violation: float, goal: float) -> bool:
+    def _solve_and_apply(self, variables: Array, table: Array, stats: KktStats, target: float) -> tuple[int, bool]:
+        """Returns how many betas changed, and whether the block needed Newton steps."""
+        backend = self.backend
+        old_betas = table[BETA].copy()
+        block = Block(backend.block(variables), table, backend.groups, stats.rho, backend.rank)
+        outcome = solve_block(block, target, self.stopping.step_limit - self.steps, self.threads)
+        self.steps += outcome.steps
+        changed = (table[BETA] != old_betas).nonzero()[0]
+        if changed.size:
+            backend.apply(variables[changed], table[BETA, changed])
+        return changed.size, outcome.needed_newton
+
+    def _margin(self, stats: KktStats) -> float:
+        if not self.normalisation.size:
+            return 1.0
+        positive, negative = stats.rho
+        return (positive - negative) / 2
+
+    def _aim(self, stats: KktStats) -> float:
+        """A violation that should pass the proof, noise and all."""
+        allowed = self.stopping.tol * self._margin(stats)
+        return AIM * max(allowed - self.proof_noise, allowed / 10)
+
+    def _limit_reached(self, stats: KktStats) -> int | None:
+        """Also reports to the observer."""
+        if self.steps >= self.stopping.step_limit:
+            return MAX_ITER
+        margin = self._margin(stats)
+        violation = stats.violation / margin if margin > 0 else math.inf
+        observer = self.stopping.observer
+        return TIME_LIMIT if observer and observer(violation, self.backend) else None
+
+    def _restore_if_due(self, violation: float, goal: float) -> bool:
         """Take back the shrunk variables at the goal, and once well before it, when a wrong guess costs little."""
-        if self.backend.active_count == self.backend.size or violation > (1 if self.restored_early else 100) * goal:
+        due_at = goal if self.has_restored else EARLY_RESTORE * goal
+        if self.backend.active_count == self.backend.size or violation > due_at:
             return False
-        self.restored_early = True
+        self.has_restored = True
         self.backend.restore()
         return True
 
-    def _block_goal(self, whole: bool, narrow: bool) -> float:
-        if not whole:
-            return BLOCK_GOAL
-        if self.backend.active_count < self.backend.size and not self.restored_early:
-            return BLOCK_GOAL / 3
-        return 1e-5 if narrow else 1e-13  # as far as the block's precision reaches
-
-    def _level_margin(self, tally: Tally) -> float:
-        return (tally.levels[0] - tally.levels[1]) / 2 if self.hulls.size else 1.0
+    def _block_target(self, violation: float, goal: float, covers_active_set: bool) -> float:
+        """The violation to which this round's block is solved."""
+        if not covers_active_set:
+            target = max(goal * self.goal_share, violation * BLOCK_REDUCTION)
+        elif self.backend.active_count < self.backend.size and not self.has_restored:
+            target = max(goal, violation * (BLOCK_REDUCTION / 3))  # the shrunk variables may yet undo finer work
+        else:
+            target = max(goal, violation * (FLOAT32_REDUCTION if self.use_float32 else FLOAT64_REDUCTION))
+        # A block that stops right at the goal pushes other variables just past it, round after round. So each round
+        # that reaches the goal makes the next aim lower.
+        if target <= goal:
+            self.goal_share = max(LEAST_GOAL_SHARE, 0.85 * self.goal_share)
+        return target

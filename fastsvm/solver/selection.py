@@ -1,70 +1,101 @@
-"""Choosing a round's variables: those kept from the last round, and the worst violators from both ends."""
+"""Choosing a round's variables: those kept from the last round, and the worst violators from both ends.
+
+Each group has two queues: queue 2 g for the variables of group g that should fall, and 2 g + 1 for those that should
+rise. A sample shows about how high a variable must rank to be chosen from its queue. The scan of all variables then
+need only mark those above that floor, and threads can share it.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsvm.arrays import Array, distinct
+from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import shared
 from fastsvm.runtime.threads import Threads
-from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, SCAN_COST, UPPER
+from fastsvm.solver.costs import SCAN_NS
+from fastsvm.solver.kkt import ZERO_RHO, Rho
+from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 
 CHUNK = 512  # variables; each chunk notes its own worst, so that the result does not depend on who scanned it
 LEAST_SAMPLE = 1024
-_QUEUES = np.arange(4)
+QUEUES = 4
+_ALL_QUEUES = np.arange(QUEUES)
 
 
 class Ranking(NamedTuple):
-    """Variables rank by how far their error lies from their group's level, but all beyond `cap` rank alike.
+    """Variables rank by how far their error lies from their group's rho, but all beyond `cap` rank alike.
 
     The very worst violators are mostly neighbours, and moving one mends the others. A draw from all the bad ones,
     by a hash of `seed`, gets more done in a round.
     """
 
-    level_0: float = 0.0
-    level_1: float = 0.0
+    rho: Rho = ZERO_RHO
     cap: float = np.inf
     seed: int = 0
+
+
+class _Marks(NamedTuple):
+    """What `_scan` writes."""
+
+    queues: Array  # for each variable; -1 if it is kept, or not above its queue's floor
+    ranks: Array  # for each variable
+    worst: Array  # for each chunk and queue: the worst violator, or -1
+    worst_excess: Array  # and how far its error lies beyond rho
+
+
+class _Candidates(NamedTuple):
+    """The variables above their queue's floor."""
+
+    variables: Array
+    queues: Array
+    ranks: Array
+    worst: Array  # the worst violator of each queue that has any variable, whatever its rank
 
 
 def select(
     table: Array, active: Array, kept: Array, count: int, groups: int, ranking: Ranking, threads: Threads
 ) -> Array:
-    """`kept` and at most `count` more of `active`, sorted. The most violating pair of each group is among them.
-
-    Each group has two queues, of fallers and of risers. A sample shows about where the best of each queue end, so
-    that the scan of all variables need only mark those, and threads can share it.
-    """
+    """`kept` and at most `count` more of `active`, sorted. The most violating pair of each group is among them."""
     if active.size <= kept.size + count:
         return active
     is_kept = np.zeros(table.shape[1], np.bool_)
     is_kept[kept] = True
-    each, floors = max(1, count // (2 * groups) - 1), np.full(2 * groups, -np.inf)
+    per_queue = max(1, count // (2 * groups) - 1)  # one place is left for the queue's worst
+    floors = np.full(2 * groups, -np.inf)
+    stride = min(active.size // LEAST_SAMPLE, per_queue // 8)
+    if stride > 3:
+        sample = _find_candidates(table, active[::stride].copy(), is_kept, ranking, floors, threads)
+        _raise_floors(floors, sample, per_queue * 5 // (4 * stride) + 10)  # with some to spare, against bad luck
+    candidates = _find_candidates(table, active, is_kept, ranking, floors, threads)
+    _raise_floors(floors, candidates, per_queue)
+    best = candidates.variables[candidates.ranks > floors.take(candidates.queues)]
+    return distinct(np.concatenate([kept, best, candidates.worst]))
 
-    def scan(variables: Array) -> tuple[Array, Array, Array, Array]:
-        """The variables above their queue's floor, with their queues and ranks; and each queue's very worst."""
-        chunks = -(-variables.size // CHUNK)
-        queues, ranks = np.empty(variables.size, np.int8), np.empty(variables.size)
-        scores, worst = np.empty((chunks, 4)), np.empty((chunks, 4), np.int64)
-        threads.run(
-            _scan, chunks, CHUNK * SCAN_COST, table, variables, is_kept, ranking, floors, queues, ranks, scores, worst
-        )
-        marked = (queues >= 0).nonzero()[0]
-        return variables[marked], queues[marked], ranks[marked], worst[scores.argmax(axis=0), _QUEUES]
 
-    def raise_floors(queues: Array, ranks: Array, above: int) -> None:
-        for queue in range(floors.size):
-            own = ranks[queues == queue]
-            if own.size > above:
-                own.partition(own.size - above - 1)
-                floors[queue] = own[-above - 1]
+def _find_candidates(
+    table: Array, variables: Array, is_kept: Array, ranking: Ranking, floors: Array, threads: Threads
+) -> _Candidates:
+    chunks = -(-variables.size // CHUNK)
+    marks = _Marks(
+        queues=np.empty(variables.size, np.int8),
+        ranks=np.empty(variables.size),
+        worst=np.empty((chunks, QUEUES), np.int64),
+        worst_excess=np.empty((chunks, QUEUES)),
+    )
+    threads.run(_scan, chunks, CHUNK * SCAN_NS, table, variables, is_kept, ranking, floors, marks)
+    marked = (marks.queues >= 0).nonzero()[0]
+    worst = marks.worst[marks.worst_excess.argmax(axis=0), _ALL_QUEUES]
+    return _Candidates(variables[marked], marks.queues[marked], marks.ranks[marked], worst[worst >= 0])
 
-    if (stride := min(active.size // LEAST_SAMPLE, each // 8)) > 3:
-        raise_floors(*scan(active[::stride].copy())[1:3], each * 5 // (4 * stride) + 10)
-    variables, queues, ranks, worst = scan(active)
-    raise_floors(queues, ranks, each)
-    chosen = np.concatenate([kept, variables[ranks > floors.take(queues)], worst[worst >= 0]])  # -1 is an empty queue
-    return distinct(chosen)
+
+def _raise_floors(floors: Array, candidates: _Candidates, most: int) -> None:
+    """Until no queue has more than `most` candidates above its floor."""
+    for queue in range(floors.size):
+        ranks = candidates.ranks[candidates.queues == queue]
+        if ranks.size > most:
+            ranks.partition(ranks.size - most - 1)
+            floors[queue] = ranks[-most - 1]
 
 
 @shared
@@ -77,27 +108,38 @@ def _scan(
     is_kept: Array,
     ranking: Ranking,
     floors: Array,
-    queues: Array,
-    ranks: Array,
-    scores: Array,
-    worst: Array,
+    marks: _Marks,
 ) -> None:
-    """Queue 2 g holds group g's fallers, and the next its risers. A free variable joins the one that it ranks in."""
+    """Over these chunks. Which way a variable should move is unpredictable, so that is arithmetic, not a branch."""
+    queues, ranks, worst, worst_excess = marks
     for chunk in range(start, stop):
-        for queue in range(4):
-            scores[chunk, queue], worst[chunk, queue] = -np.inf, -1
+        for queue in range(QUEUES):
+            worst_excess[chunk, queue] = -np.inf
+            worst[chunk, queue] = -1
         for place in range(np.uint64(chunk * CHUNK), np.uint64(min(chunk * CHUNK + CHUNK, variables.size))):
             at = np.uint64(variables[place])
-            first = np.uint64(2 * table[GROUP, at] if floors.size > 2 else 0)
-            second = first + np.uint64(1)
-            excess = table[ERROR, at] - (ranking.level_1 if first else ranking.level_0)
-            can_fall, can_rise = table[BETA, at] != table[LOWER, at], table[BETA, at] != table[UPPER, at]
-            if can_fall & (excess > scores[chunk, first]):
-                scores[chunk, first], worst[chunk, first] = excess, at
-            if can_rise & (-excess > scores[chunk, second]):
-                scores[chunk, second], worst[chunk, second] = -excess, at
+            falling_queue = np.uint64(2 * table[GROUP, at] if floors.size > 2 else 0)
+            rising_queue = falling_queue + np.uint64(1)
+            excess = table[ERROR, at] - (ranking.rho[1] if falling_queue else ranking.rho[0])
+            can_fall = table[BETA, at] != table[LOWER, at]
+            can_rise = table[BETA, at] != table[UPPER, at]
+            if can_fall & (excess > worst_excess[chunk, falling_queue]):
+                worst_excess[chunk, falling_queue] = excess
+                worst[chunk, falling_queue] = at
+            if can_rise & (-excess > worst_excess[chunk, rising_queue]):
+                worst_excess[chunk, rising_queue] = -excess
+                worst[chunk, rising_queue] = at
+
             rises = np.uint64(can_rise & ((excess < 0) | ~can_fall))
-            luck = 1.0 + ((np.int64(at) + 7919 * ranking.seed) * 2654435761 & 0xFFFFFFFF) * 1e-12
-            ranks[place] = rank = (min(excess * (1.0 - 2.0 * rises), ranking.cap) + 1e-200) * luck  # even zeros differ
-            is_out = np.int64((rank <= floors[first + rises]) | is_kept[at])
-            queues[place] = np.int64(first + rises) | -is_out
+            own_queue = falling_queue + rises
+            rank = _break_ties(min(excess * (1.0 - 2.0 * rises), ranking.cap), np.int64(at), ranking.seed)
+            ranks[place] = rank
+            is_out = np.int64((rank <= floors[own_queue]) | is_kept[at])
+            queues[place] = np.int64(own_queue) | -is_out  # -1 has every bit set
+
+
+@inner
+def _break_ties(rank: float, variable: int, seed: int) -> float:
+    """Stretch a rank by up to 0.4%, by a multiplicative hash. The tiny term lets zeros differ too."""
+    hashed = (variable + 7919 * seed) * 2654435761 & 0xFFFFFFFF
+    return (rank + 1e-200) * (1.0 + hashed * 1e-12)

@@ -5,7 +5,7 @@ objective drops most (Fan, Chen and Lin, 2005). It moves t = (E_i - E_j) / (K_ii
 much as the bounds allow. Bounds are additive masks, zero or infinite, so that both scans are branch-free vector loops.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,51 +25,53 @@ from fastsvm.kernels.tile.vectors import (
     where_above,
 )
 from fastsvm.runtime.compiling import inner, jit
+from fastsvm.solver.kkt import Rho
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 
-# `work` has these rows, each as wide as the block. The masks come twice, once for each group.
-ERRORS, DIAGONAL, FALL_MASK, RISE_MASK, WORK_ROWS = 0, 1, 2, 3, 6
+# `work` is a flat array in the block's precision. It has these rows, each as wide as the block. The errors come first,
+# so work[at] is an error. Group g's masks are rows FALL_MASK + 2 g and RISE_MASK + 2 g.
+ERRORS, DIAGONAL, FALL_MASK, RISE_MASK = range(4)
+WORK_ROWS = 6
 LEAST_CURVATURE = 1e-24  # where the kernel has none, the step goes to a bound
+# One call can lower the violation by about this factor, before rounding in its errors takes over.
+FLOAT32_REDUCTION = 1e-5
+FLOAT64_REDUCTION = 1e-13
+
+
+class Goal(NamedTuple):
+    """What one call of `smo` is to reach."""
+
+    groups: int
+    rho: Rho  # roughly; errors are held less their group's rho, so that float32 keeps their differences
+    violation: float
+    step_limit: int
 
 
 @jit
-def smo(
-    gram: Array,
-    table: Array,
-    groups: int,
-    level_0: float,
-    level_1: float,
-    target: float,
-    limit: int,
-    work: Array,
-    lazy: LazyRows | None,
-    diagonal: Any,
-) -> int:
-    """Step until the violation is within `target`, or `limit` times. Updates the table's betas and errors.
+def smo(gram: Array, table: Array, goal: Goal, work: Array, lazy: LazyRows | None, diagonal: Any) -> int:
+    """Step until the goal's violation or its step limit. Updates the table's betas and errors; returns the steps.
 
-    Errors are held in the block's precision, less their group's level so that float32 keeps their differences.
-    With `lazy`, the block holds only the rows so far, and the steps also end when there is no room for another.
+    With `lazy`, `gram` holds only the rows computed so far, `diagonal` stands in for its own, and the steps also end
+    when there is no room for another row.
     """
     size = table.shape[1]
     width = -(-size // lanes(work)) * lanes(work)
-    for at in range(width):
-        work[ERRORS * width + at] = work[DIAGONAL * width + at] = 0.0
-        for mask in range(FALL_MASK, WORK_ROWS):
-            work[mask * width + at] = np.inf
-        if at < size:
-            work[at] = table[ERROR, at] - (level_1 if table[GROUP, at] else level_0)
-            work[DIAGONAL * width + at] = gram[at, at] if lazy is None else diagonal[at]
-            _set_masks(table, at, work, width)
-    steps, row_i, row_j, amount = 0, 0, 0, 0.0
+    _fill_work(table, goal.rho, work, width)
+    for at in range(size):
+        work[DIAGONAL * width + at] = gram[at, at] if lazy is None else diagonal[at]
+    steps = row_i = row_j = 0
+    amount = 0.0
     while True:
-        violation, falling = -np.inf, 0
-        for group in range(groups):
-            spread, top = _update_and_scan(gram, work, width, row_i, row_j, 0.0 if group else amount, group)
+        violation = -np.inf
+        i = 0
+        for group in range(goal.groups):  # the first group's scan also applies the last step to all errors
+            spread, highest = _update_and_scan(gram, work, width, row_i, row_j, 0.0 if group else amount, group)
             if spread > violation:
-                violation, falling = spread, top
-        if not violation > target or steps >= limit:
+                violation = spread
+                i = highest
+        if not violation > goal.violation or steps >= goal.step_limit:
             break
-        i, row_i = falling, _row(lazy, falling)
+        row_i = _row(lazy, i)
         if row_i < 0:
             break
         j = _best_partner(gram[row_i], work, width, i, int(table[GROUP, i]))
@@ -84,12 +86,25 @@ def smo(
         _set_masks(table, j, work, width)
         steps += 1
     for at in range(size):
-        table[ERROR, at] = work[at] + (level_1 if table[GROUP, at] else level_0)
+        table[ERROR, at] = work[at] + (goal.rho[1] if table[GROUP, at] else goal.rho[0])
     return steps
 
 
 @inner
+def _fill_work(table: Array, rho: Rho, work: Array, width: int) -> None:
+    """All but the diagonal. Spare columns, and the masks of a variable's other group, allow no move."""
+    for at in range(width):
+        work[ERRORS * width + at] = work[DIAGONAL * width + at] = 0.0
+        for mask in range(FALL_MASK, WORK_ROWS):
+            work[mask * width + at] = np.inf
+        if at < table.shape[1]:
+            work[at] = table[ERROR, at] - (rho[1] if table[GROUP, at] else rho[0])
+            _set_masks(table, at, work, width)
+
+
+@inner
 def _row(lazy: LazyRows | None, at: int) -> int:
+    """Where a variable's row stands in `gram`; -1 if there is no room for it."""
     if lazy is None:
         return at
     return fetch(lazy, at)
@@ -97,55 +112,65 @@ def _row(lazy: LazyRows | None, at: int) -> int:
 
 @inner
 def _set_masks(table: Array, at: int, work: Array, width: int) -> None:
-    first = 2 * int(table[GROUP, at]) * width + at
-    work[first + FALL_MASK * width] = 0.0 if table[BETA, at] > table[LOWER, at] else np.inf
-    work[first + RISE_MASK * width] = 0.0 if table[BETA, at] < table[UPPER, at] else np.inf
+    place = 2 * int(table[GROUP, at]) * width + at
+    work[place + FALL_MASK * width] = 0.0 if table[BETA, at] > table[LOWER, at] else np.inf
+    work[place + RISE_MASK * width] = 0.0 if table[BETA, at] < table[UPPER, at] else np.inf
 
 
 @inner
 def _update_and_scan(
-    gram: Array, work: Array, width: int, i: int, j: int, amount: float, group: int
+    gram: Array, work: Array, width: int, row_i: int, row_j: int, amount: float, group: int
 ) -> tuple[float, int]:
-    """Update the errors for `amount` moved between these rows. Returns the group's violation and its highest faller."""
-    stride, step = gram.shape[1], splat(work, amount)
-    high, low, here = splat(work, -np.inf), splat(work, np.inf), lane_numbers(work)
-    best = here
+    """Update the errors for `amount` moved between these rows.
+
+    Returns the group's violation, and its variable with the highest error that can fall.
+    """
+    stride = gram.shape[1]
+    amounts = splat(work, amount)
+    highest = splat(work, -np.inf)
+    lowest = splat(work, np.inf)
+    places = best_places = lane_numbers(work)
     for at in range(0, width, lanes(work)):
-        errors = fma(step, load(gram, j * stride + at) - load(gram, i * stride + at), load(work, at))
+        errors = fma(amounts, load(gram, row_j * stride + at) - load(gram, row_i * stride + at), load(work, at))
         store(work, at, errors)
         falling = errors - load(work, (FALL_MASK + 2 * group) * width + at)
-        best = where_above(falling, high, here, best)
-        high = maximum(falling, high)
-        low = minimum(errors + load(work, (RISE_MASK + 2 * group) * width + at), low)
-        here = here + lanes(work)
-    top = largest(high)
-    return top - smallest(low), int(smallest(where_above(top, high, width, best)))
+        rising = errors + load(work, (RISE_MASK + 2 * group) * width + at)
+        best_places = where_above(falling, highest, places, best_places)
+        highest = maximum(falling, highest)
+        lowest = minimum(rising, lowest)
+        places = places + lanes(work)
+    top = largest(highest)
+    return top - smallest(lowest), int(smallest(where_above(top, highest, width, best_places)))
 
 
 @inner
 def _best_partner(row: Array, work: Array, width: int, i: int, group: int) -> int:
-    error, own = splat(work, work[i]), splat(work, work[DIAGONAL * width + i])
-    high, here = splat(work, -1.0), lane_numbers(work)
-    best = here
+    """The j that can rise with the largest (E_i - E_j)**2 / curvature; the first of equals."""
+    error_i = splat(work, work[i])
+    diagonal_i = splat(work, work[DIAGONAL * width + i])
+    best_gains = splat(work, -1.0)
+    places = best_places = lane_numbers(work)
     for at in range(0, width, lanes(work)):
-        slope = maximum(error - load(work, at) - load(work, (RISE_MASK + 2 * group) * width + at), 0.0)
-        curvature = fma(load(row, at), -2.0, own + load(work, DIAGONAL * width + at))
-        gain = slope * (slope / maximum(curvature, LEAST_CURVATURE))
-        best = where_above(gain, high, here, best)
-        high = maximum(gain, high)
-        here = here + lanes(work)
-    return int(smallest(where_above(largest(high), high, width, best)))
+        slope = maximum(error_i - load(work, at) - load(work, (RISE_MASK + 2 * group) * width + at), 0.0)
+        curvature = fma(load(row, at), -2.0, diagonal_i + load(work, DIAGONAL * width + at))
+        gains = slope * (slope / maximum(curvature, LEAST_CURVATURE))
+        best_places = where_above(gains, best_gains, places, best_places)
+        best_gains = maximum(gains, best_gains)
+        places = places + lanes(work)
+    return int(smallest(where_above(largest(best_gains), best_gains, width, best_places)))
 
 
 @inner
 def _move(table: Array, i: int, j: int, amount: float) -> float:
-    """Move up to `amount` from i to j. A variable that ends within rounding of its bound lands on it exactly."""
-    before_i, before_j = table[BETA, i], table[BETA, j]
-    down, up = before_i - table[LOWER, i], table[UPPER, j] - before_j
-    amount = min(amount, down, up)
+    """Move up to `amount` from i to j, and return how much. A beta within rounding of its bound lands on it."""
+    old_i = table[BETA, i]
+    old_j = table[BETA, j]
+    room_down = old_i - table[LOWER, i]
+    room_up = table[UPPER, j] - old_j
+    amount = min(amount, room_down, room_up)
     if i == j or not amount > 0 or table[GROUP, i] != table[GROUP, j]:  # every gain underflowed
         return 0.0
-    reach = amount + 4e-15 * max(amount, abs(before_i), abs(before_j))
-    table[BETA, i] = table[LOWER, i] if reach >= down else before_i - amount
-    table[BETA, j] = table[UPPER, j] if reach >= up else before_j + amount
-    return amount if table[BETA, i] != before_i or table[BETA, j] != before_j else 0.0
+    reach = amount + 4e-15 * max(amount, abs(old_i), abs(old_j))
+    table[BETA, i] = table[LOWER, i] if reach >= room_down else old_i - amount
+    table[BETA, j] = table[UPPER, j] if reach >= room_up else old_j + amount
+    return amount if table[BETA, i] != old_i or table[BETA, j] != old_j else 0.0

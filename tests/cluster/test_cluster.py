@@ -131,8 +131,8 @@ def test_hard_margin(client):
 
 @pytest.mark.parametrize(
     "moment",
-    [(ShardedBackend, "offer", 4), (matrix.ShardedMatrix, "rows", 1), (ShardedBackend, "tally", 2)],
-    ids=["in a round", "while sums are owed", "in the proof"],
+    [(ShardedBackend, "offer", 4), (matrix.ShardedMatrix, "rows", 1), (ShardedBackend, "kkt_stats", 2)],
+    ids=["in a round", "while sums are pending", "in the proof"],
 )
 def test_sharded_fit_survives_a_killed_worker(client, monkeypatch, moment):
     killed = before_call(monkeypatch, *moment, lambda: kill_a_worker(client))
