@@ -8,8 +8,10 @@ from tests.examples import ROOT
 
 
 def start(*arguments, cwd=ROOT, package=ROOT, before=None, **variables):
-    environment = os.environ | {"PYTHONPATH": str(package)} | variables
-    command, pipe = [sys.executable, *map(str, arguments)], subprocess.PIPE
+    search_path = filter(None, [str(package), os.environ.get("PYTHONPATH")])  # .ci/run puts the oldest Numba there
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(search_path)} | variables
+    command = [sys.executable, *map(str, arguments)]
+    pipe = subprocess.PIPE
     return subprocess.Popen(command, cwd=cwd, env=environment, stdout=pipe, stderr=pipe, text=True, preexec_fn=before)
 
 

@@ -19,11 +19,19 @@ from fastsvm.runtime.worker_pool import own_pool
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MIN_SHARE_NS = 15e3  # the least work that repays another thread
-MAX_RANGE_NS = 50e3  # the work in one range, and so about how far apart the threads finish
+# The times below are medians on two idle cores. "The fit" is an RBF fit of 15,000 x 8 that takes 0.2 s.
+
+# The least work that repays another thread. Timing an arithmetic loop on one thread and on two, sharing cost 4 us:
+# it broke even at 8 us of work, and saved a third at 30 us, which is two such shares.
+MIN_SHARE_NS = 15e3
+# The work in one range, and so about how far apart the threads finish. The fit took the same time from 5 to 500 us.
+MAX_RANGE_NS = 50e3
+# So that the others can make up for a thread that joins late. The fit was 2% slower with 1, and with 16.
+MIN_RANGES_PER_THREAD = 4
+
+# These are chosen, not measured.
 MAX_CALL_NS = 40e6  # the work between two returns to Python, which is how long a Ctrl-C may have to wait
-MIN_RANGES_PER_THREAD = 4  # so that the others can make up for a thread that joins late
-MAX_UNIT_COLUMNS = 16_384  # 128 kB of float64 sums, which stay in the L2 cache
+MAX_UNIT_COLUMNS = 16_384  # 128 kB of float64 sums, to fit an L2 cache
 MAX_TASK_THREADS = 1024
 
 _NO_JOB_SLOT = np.zeros(0, np.int64)

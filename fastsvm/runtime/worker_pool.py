@@ -15,7 +15,8 @@ import numpy as np
 from fastsvm.arrays import Array
 from fastsvm.runtime.parallel_loops import JOB_SLOT_SIZE, serve
 
-# Spans the serial part of a round, SMO on the block, which takes 1 to 2 ms; so a fit's workers seldom need waking.
+# Spans the serial part of a round, SMO on the block, which takes about 2 ms. So the caller seldom has to wake workers,
+# one by one. With a single worker that hardly matters: an RBF fit of 15,000 x 8 took the same time from 1 us to 30 ms.
 WORKER_SPIN_NS = 3e6
 
 

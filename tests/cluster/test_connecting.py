@@ -3,11 +3,13 @@
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
 from fastsvm import SVC, ClusterError
 from fastsvm.cluster import connection
+from fastsvm.cluster.tasks import Pool, task_threads
 from tests.examples import blobs, write_csv
 
 distributed = pytest.importorskip("distributed")
@@ -51,6 +53,32 @@ def test_a_worker_that_cannot_import_numba_shows_why(kind, tmp_path):
         client.run(exec, f"import sys; sys.path.insert(0, {str(tmp_path)!r})")
         with pytest.raises(ClusterError, match=r"worker tcp://127\S+ cannot import fastsvm .*libLLVM is missing"):
             SVC(client=client).fit(*blobs())
+
+
+def test_a_worker_that_joins_a_pool_is_checked_too(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('libLLVM is missing')")
+
+    def wait_until_unwanted(_):
+        threads = task_threads()
+        while True:
+            threads.check()
+            time.sleep(0.02)
+
+    class HideNumba(distributed.WorkerPlugin):
+        def setup(self, worker):
+            sys.path.insert(0, str(tmp_path))
+
+    with (
+        loopback_cluster(1) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        Pool(client) as pool,
+    ):
+        pool.share(None)
+        task = pool.submit(wait_until_unwanted, None)
+        client.register_plugin(HideNumba())  # too late for the first worker, which has imported it
+        cluster.scale(2)
+        with pytest.raises(ClusterError, match="libLLVM is missing"):
+            task.result(60)
 
 
 def test_missing_extra(cli, monkeypatch):

@@ -1,21 +1,25 @@
 """The life of worker threads: waiting, waking, forks and the end of a thread or a process."""
 
+import ctypes
 import gc
 import os
 import threading
+import time
+from types import SimpleNamespace
 
+import llvmlite.binding
 import numpy as np
 import pytest
 
-from fastsvm.runtime import worker_pool
-from fastsvm.runtime.compiling import inner
+from fastsvm.runtime import synchronisation, worker_pool
+from fastsvm.runtime.compiling import inner, jit
 from fastsvm.runtime.parallel_loops import CALLER_LOCK, shared
 from fastsvm.runtime.synchronisation import atomic_add, atomic_read, nanoseconds, yield_core
 from fastsvm.runtime.threads import Threads
 from tests.clusters import eventually
 from tests.processes import run
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="forks")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="uses fork or the POSIX clock")
 
 
 @inner
@@ -50,6 +54,30 @@ def run_with_a_slow_worker():
 
 def test_the_caller_and_the_workers_block_and_are_woken():
     assert all(run_with_a_slow_worker() for _ in range(20))
+
+
+@posix_only
+def test_the_compiled_clock_counts_nanoseconds():
+    read_clock = jit(lambda: nanoseconds())
+    before = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+    assert before <= read_clock() <= time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+
+
+@posix_only
+def test_the_compiled_clock_with_the_calls_of_windows(monkeypatch):
+    def answering(value):
+        @ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(ctypes.c_int64))
+        def query(result):
+            result[0] = value
+            return 1
+
+        return query
+
+    queries = {"QueryPerformanceCounter": answering(25_000_000), "QueryPerformanceFrequency": answering(10_000_000)}
+    for name, query in queries.items():
+        llvmlite.binding.add_symbol(name, ctypes.cast(query, ctypes.c_void_p).value)
+    monkeypatch.setattr(synchronisation, "sys", SimpleNamespace(platform="win32"))
+    assert jit(lambda: nanoseconds())() == 2.5e9
 
 
 def test_workers_end_with_their_caller():
