@@ -14,7 +14,6 @@ from fastsvm.preprocess.encoding import Column, Encoding
 from fastsvm.tables.columns.features import Values, build_matrix, learn_column, read_column, take
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.dataset import Dataset, read_dataset
-from fastsvm.tables.io.layout import Hints
 from fastsvm.tables.io.readers import read_table
 from fastsvm.tables.io.source import open_source
 from fastsvm.tables.options import ReadOptions, Roles
@@ -39,9 +38,13 @@ class StoredMatrix:
         return StoredMatrix(self.span.cut(int(rows[0]), int(rows[-1]) + 1), rows, self.encoding, Counts())
 
     def read(self) -> Matrix:
-        table, columns, sparse = self.span.by_rows(), self.encoding.columns or (), self.encoding.sparse
+        table = self.span.by_rows()
+        columns = self.encoding.columns or ()
+        sparse = self.encoding.sparse
         positions = {name: position for position, name in enumerate(table.names)}
-        matrix, parts, done = np.empty((0, 0) if sparse else self.shape), [], 0
+        matrix = np.empty((0, 0) if sparse else self.shape)
+        parts = []
+        done = 0
         for chunk in table.chunks:
             first = chunk.origin.numbers[0] - 1
             kept = self.rows[done : np.searchsorted(self.rows, first + len(chunk))] - first
@@ -75,13 +78,15 @@ def survey(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
     if is_stored(path):
         with open_source(path, options) as source:
             if source.format == "parquet":
-                span = Span.whole(source, read_table(source, options, Hints([]), streaming=True))
+                span = Span.whole(source, read_table(source, options))
                 return _survey(TrainingTable(span.by_columns(), roles), span)
     return read_dataset(path, options, roles)
 
 
 def _survey(table: TrainingTable, span: Span) -> StoredDataset:
-    target, weights, groups = table.target, table.weights(), table.groups()
+    target = table.target
+    weights = table.weights()
+    groups = table.groups()
     columns: list[Column] = []
 
     def learn(name: str, values: Values) -> Values:
@@ -96,6 +101,7 @@ def _survey(table: TrainingTable, span: Span) -> StoredDataset:
 
 def add_counts(total: Counts, part: Counts) -> None:
     """`part` is of later rows."""
+    total.remarks += [remark for remark in part.remarks if remark not in total.remarks]
     total.filled += part.filled
     total.blank += part.blank
     total.unseen += part.unseen

@@ -36,10 +36,12 @@ class Span:
     @classmethod
     def whole(cls, source: Source, table: Table) -> "Span":
         """Reads only the files' footers."""
-        listed, parts, done = list_parts(source), [], 0
+        listed = list_parts(source)[0]
+        parts = []
+        done = 0
         for name, path, keys in listed:
-            part: Part = name, Path(os.fsdecode(path)).absolute(), keys  # a worker has its own working folder
-            with open_part(part, table.names, listed[0][0]) as (file, _):
+            part = Part(name, Path(os.fsdecode(path)).absolute(), keys)  # a worker has its own working folder
+            with open_part(part, table.names, listed[0].name) as (file, _):
                 sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
             parts.append((part, done + np.cumsum([0, *sizes])))
             done += sum(sizes)
@@ -62,7 +64,7 @@ class Span:
 
     def by_rows(self) -> Table:
         """Streamed."""
-        return replace(self.heading, chunks=self._chunks())
+        return replace(self.heading, chunks=self._chunks(), notes=list(self.heading.notes))
 
     def by_columns(self) -> Table:
         """Of whole files. A column is read each time that it is asked for, and is not kept."""
@@ -72,27 +74,32 @@ class Span:
 
     def _chunks(self) -> Iterator[Chunk]:
         for part, edges in self.parts:
-            if not os.path.exists(part[1]):
-                raise ClusterError(f"A worker cannot find {part[0]}. Every machine must see the data at the same path.")
+            if not os.path.exists(part.content):
+                raise ClusterError(
+                    f"A worker cannot find {part.name}. Every machine must see the data at the same path."
+                )
             groups = np.flatnonzero((edges[:-1] < self.stop) & (self.start < edges[1:]))
             done = int(edges[groups[0]])
             with open_part(part, self.heading.names, self.heading.source) as (file, order):
                 for batch in batches(file, groups.tolist()):
-                    first, last = max(self.start, done), min(self.stop, done + len(batch))
+                    first = max(self.start, done)
+                    last = min(self.stop, done + len(batch))
                     if first < last:
                         yield as_chunk(self.heading.source, batch[first - done : last - done], part, order, first)
-                    if (done := done + len(batch)) >= self.stop:
+                    done += len(batch)
+                    if done >= self.stop:
                         break
 
 
 class _Columns:
     def __init__(self, part: Part, names: list[str]) -> None:
-        self.part, self.names = part, names
+        self.part = part
+        self.names = names
 
     def __getitem__(self, position: int) -> pa.Array | pa.ChunkedArray:
-        with open_part(self.part, self.names, self.part[0]) as (file, order):
+        with open_part(self.part, self.names, self.part.name) as (file, order):
             if isinstance(key := order[position], str):
-                return pa.repeat(arrow.text(self.part[2][key]), file.metadata.num_rows)
+                return pa.repeat(arrow.text(self.part.keys[key]), file.metadata.num_rows)
             name = self.names[position]
             table = file.read([name], use_threads=False)
             return table[table.schema.names.index(name)]

@@ -11,13 +11,15 @@ from fastsvm.cluster.tasks import in_order, task_threads
 from fastsvm.files import PathLike
 from fastsvm.model.model import Model
 from fastsvm.model.predictions import prediction_columns
-from fastsvm.tables.batches import Batch, open_table, read_batches, table_batches
+from fastsvm.tables.batches import Batch, read_batches, table_batches
 from fastsvm.tables.counts import Counts
+from fastsvm.tables.io.readers import read_table
 from fastsvm.tables.io.source import open_source
 from fastsvm.tables.options import ReadOptions
 
 AHEAD = 2  # pieces under way for each thread of the cluster, which bounds the driver's memory
-LEAST_ROWS, MOST_ROWS = 4096, 1 << 18  # to aim at in a piece
+LEAST_ROWS = 4096  # to aim at in a piece
+MOST_ROWS = 1 << 18
 PIECE_CELLS = 1 << 22  # of output
 
 
@@ -33,11 +35,12 @@ def predict_parts(
     client: Client, query: Query, path: PathLike, options: ReadOptions, counts: Counts
 ) -> Iterator[dict[str, Any]]:
     """The columns of `prediction_columns` for consecutive rows, in order."""
-    model, ahead = query.model, AHEAD * sum(workers(client).values())
+    model = query.model
+    ahead = AHEAD * sum(workers(client).values())
     span = _span(path, options, model)
     items: Any
     if span is None or not span.stop:
-        items = read_batches(path, options, model.encoding, counts, query.keep, most_rows=model.batch_rows)
+        items = read_batches(path, options, model.encoding, counts, query.keep, False, model.batch_rows, model.classes)
     else:
         width = 1 + len(query.keep) + (query.scores + query.proba) * model.machines.counts.size
         items = span.pieces(min(max(LEAST_ROWS, span.stop // ahead + 1), MOST_ROWS, max(1, PIECE_CELLS // width)))
@@ -50,14 +53,20 @@ def _span(path: PathLike, options: ReadOptions, model: Model) -> Span | None:
     if not is_stored(path):
         return None
     with open_source(path, options) as source:
-        return Span.whole(source, open_table(source, options, model.encoding)) if source.format == "parquet" else None
+        if source.format != "parquet":
+            return None
+        return Span.whole(source, read_table(source, options, trained=model.encoding))
 
 
 def _predict(query: Query, item: Span | Batch) -> tuple[list[dict[str, Any]], Counts]:
-    model, counts, parts, threads = query.model, Counts(), [], task_threads()
+    model = query.model
+    counts = Counts()
+    threads = task_threads()
+    parts = []
     batches: Any = [item]
     if isinstance(item, Span):
-        batches = table_batches(item.by_rows(), model.encoding, counts, query.keep, False, model.batch_rows)
+        table = item.by_rows()
+        batches = table_batches(table, model.encoding, counts, query.keep, False, model.batch_rows, model.classes)
     for batch in batches:
         threads.check()
         parts.append(prediction_columns(model, batch, query.scores, query.proba, threads.count))

@@ -50,7 +50,10 @@ class _Features(Text):
     """`text` with one label in place of each line's coefficients, which makes it data for the compiled reader."""
 
     def __init__(self, text: Text, per_row: int) -> None:
-        self.name, self.lines_read, self._text, self._per_row = text.name, text.lines_read, text, per_row
+        self.name = text.name
+        self.lines_read = text.lines_read
+        self._text = text
+        self._per_row = per_row
         self.coefficients: list[Array] = []
 
     def read(self, size: int) -> str:

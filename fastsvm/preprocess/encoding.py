@@ -32,6 +32,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Encoding:
+    """All that is needed to read a later file as the training file was read."""
+
     width: int
     sparse: bool = False
     columns: tuple[Column, ...] | None = None  # None: `width` plain numbers without names
@@ -45,6 +47,9 @@ class Encoding:
     spellings: tuple[str, ...] | None = None  # of the classes, in their order, where they were text
     label_type: str | None = None  # Arrow's name for the type of the labels, where they were typed numbers
     drops_extra: bool = False  # whether features of LIBSVM text past `width` are dropped, as svm-scale drops them
+    delimiter: str | None = None  # of the training file; with the same one, a later file has the same decimal mark
+    counters: tuple[str, ...] = ()  # the columns of training that numbered its rows, whether they were kept or not
+    target_range: tuple[float, float] | None = None  # of a regression, to tell whether a column can be the target
 
     @classmethod
     def numeric(cls, width: int, names: Sequence[str] | None = None, sparse: bool = False) -> "Encoding":
@@ -64,15 +69,23 @@ class Encoding:
             return [str(index + self.index_base) for index in range(self.width)]
         return [name for column in self.columns for name in column.feature_names()]
 
+    def known_words(self) -> set[str]:
+        """The categories and labels of training. A row that holds them is data, and no header."""
+        categories = {category for column in self.columns or () for category in column.categories or ()}
+        return categories | set(self.spellings or ())
+
     def to_json(self) -> dict[str, Any]:
-        columns = None if self.columns is None else [_as_json(column) for column in self.columns]
-        return _as_json(self) | {"columns": columns}
+        data = _as_json(self, _ENCODING_KEYS)
+        if self.columns is not None:
+            data["columns"] = [_as_json(column, _COLUMN_KEYS) for column in self.columns]
+        return data
 
     @classmethod
     def from_json(cls, data: Any) -> "Encoding":
-        fields = _checked(data, _ENCODING_FIELDS)
+        _require(isinstance(data, dict), "fields")
+        fields = _checked(_ABSENT_IN_FORMAT_1 | data, _ENCODING_KEYS)
         if fields["columns"] is not None:
-            fields["columns"] = tuple(Column(**_checked(column, _COLUMN_FIELDS)) for column in fields["columns"])
+            fields["columns"] = tuple(Column(**_checked(column, _COLUMN_KEYS)) for column in fields["columns"])
         encoding = cls(**fields)
         if encoding.columns is not None:
             _require(sum(column.width for column in encoding.columns) == encoding.width, "width")
@@ -105,38 +118,54 @@ def _is_width(value: Any) -> bool:
     return type(value) is int and value > 0
 
 
-_COLUMN_FIELDS: dict[str, Check] = {
-    "name": _is(str),
-    "size": _optional(lambda value: _is_width(value) and value <= MAX_FEATURE_INDEX),
-    "fills": _optional(_list_of(lambda value: type(value) is float and math.isfinite(value))),
-    "categories": _optional(_list_of(_is(str))),
+def _is_finite(value: Any) -> bool:
+    return type(value) is float and math.isfinite(value)
+
+
+# The keys of the model file, each with the field that holds it and the check of its value. A field may be renamed
+# freely, and a key only with a new format.
+Keys: TypeAlias = dict[str, tuple[str, Check]]
+
+_COLUMN_KEYS: Keys = {
+    "name": ("name", _is(str)),
+    "size": ("size", _optional(lambda value: _is_width(value) and value <= MAX_FEATURE_INDEX)),
+    "fills": ("fills", _optional(_list_of(_is_finite))),
+    "categories": ("categories", _optional(_list_of(_is(str)))),
 }
-_ENCODING_FIELDS: dict[str, Check] = {
-    "width": _is_width,
-    "sparse": _is(bool),
-    "columns": _optional(_is(list)),
-    "places": _list_of(_is(str)),
-    "header": _is(bool),
-    "target_name": _optional(_is(str)),
-    "weight_name": _optional(_is(str)),
-    "missing": _list_of(_is(str)),
-    "decimal": lambda value: value in (None, ".", ","),
-    "index_base": lambda value: type(value) is int and value in (0, 1),
-    "spellings": _optional(_list_of(_is(str))),
-    "label_type": lambda value: value in (None, *NUMBER_TYPES),
-    "drops_extra": _is(bool),
+_ENCODING_KEYS: Keys = {
+    "width": ("width", _is_width),
+    "sparse": ("sparse", _is(bool)),
+    "columns": ("columns", _optional(_is(list))),
+    "places": ("places", _list_of(_is(str))),
+    "header": ("header", _is(bool)),
+    "target_name": ("target_name", _optional(_is(str))),
+    "weight_name": ("weight_name", _optional(_is(str))),
+    "missing": ("missing", _list_of(_is(str))),
+    "decimal": ("decimal", lambda value: value in (None, ".", ",")),
+    "index_base": ("index_base", lambda value: type(value) is int and value in (0, 1)),
+    "spellings": ("spellings", _optional(_list_of(_is(str)))),
+    "label_type": ("label_type", lambda value: value in (None, *NUMBER_TYPES)),
+    "drops_extra": ("drops_extra", _is(bool)),
+    "delimiter": ("delimiter", _optional(_is(str))),
+    "counters": ("counters", _list_of(_is(str))),
+    "target_range": ("target_range", _optional(lambda value: _list_of(_is_finite)(value) and len(value) == 2)),
 }
+_ABSENT_IN_FORMAT_1: dict[str, Any] = {"delimiter": None, "counters": [], "target_range": None}
 
 
-def _as_json(record: Column | Encoding) -> dict[str, Any]:
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in vars(record).items()}
+def _as_json(record: Column | Encoding, keys: Keys) -> dict[str, Any]:
+    values = {key: getattr(record, field) for key, (field, _) in keys.items()}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
 
 
-def _checked(data: Any, checks: dict[str, Check]) -> dict[str, Any]:
-    _require(isinstance(data, dict) and data.keys() == checks.keys(), "fields")
-    for key, check in checks.items():
+def _checked(data: Any, keys: Keys) -> dict[str, Any]:
+    """The values by field."""
+    _require(isinstance(data, dict) and data.keys() == keys.keys(), "fields")
+    fields = {}
+    for key, (field, check) in keys.items():
         _require(check(data[key]), key)
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+        fields[field] = tuple(data[key]) if isinstance(data[key], list) else data[key]
+    return fields
 
 
 def _require(holds: bool, part: str) -> None:

@@ -4,6 +4,7 @@ pyarrow's own (`pa.array`, `pa.scalar`, `to_numpy`, a Python value given to a co
 takes longer than a small fit. These work on the buffers.
 """
 
+import json
 from collections.abc import Iterable
 
 import numpy as np
@@ -24,7 +25,9 @@ def to_numpy(array: pa.Array, null: float = 0) -> Array:
     """Numbers or booleans, with `null` for the nulls. Without nulls, numbers are a read-only view."""
     if pa.types.is_boolean(array.type):
         return to_numpy(array.cast(pa.uint8()), null).view(bool)
-    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    kind = "i" if pa.types.is_signed_integer(array.type) else "u"
+    if pa.types.is_floating(array.type):
+        kind = "f"
     dtype = np.dtype(f"{kind}{array.type.byte_width}")
     if len(array) == 0:
         return np.empty(0, dtype)
@@ -52,6 +55,17 @@ def matches(strings: pa.Array, pattern: str) -> Array:
     return to_numpy(pc.match_substring_regex(strings, f"(?is)^(?:{pattern})$"))
 
 
+def may_contain(strings: pa.Array, character: str) -> bool:
+    """A quick look at the bytes behind the strings. False is certain."""
+    data = strings.buffers()[2]
+    return data is not None and character.encode() in data.to_pybytes()
+
+
+def takeable(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Arrow cannot pick rows from string views."""
+    return plain(array) if array.type == pa.string_view() else array
+
+
 def only(array: pa.Array, where: Array) -> pa.Array:
     """`array` with nulls wherever `where` is false."""
     return array if where.all() else pc.if_else(from_numpy(where), array, pa.nulls(1, array.type)[0])
@@ -64,6 +78,8 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
+    if isinstance(array.type, pa.UuidType):
+        return _written_out(array)
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
     if array.type in (pa.string(), pa.string_view(), pa.null()):
@@ -76,4 +92,14 @@ def as_text(array: pa.Array) -> pa.Array:
     try:
         return array.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, records and raw bytes have no text form in Arrow
-        return only(texts(map(str, array.to_pylist())), to_numpy(array.is_valid()))
+        return _written_out(array)
+
+
+def _written_out(array: pa.Array) -> pa.Array:
+    return only(texts(map(_as_string, array.to_pylist())), to_numpy(array.is_valid()))
+
+
+def _as_string(value: object) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=_as_string)
+    return value.hex() if isinstance(value, bytes) else str(value)

@@ -1,7 +1,9 @@
 """Data for a trained model, encoded as its training data was, a batch at a time."""
 
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,16 +16,17 @@ from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells
 from fastsvm.tables.columns.features import Values, build_matrix, read_column, take
-from fastsvm.tables.columns.labels import read_weights, target_codes, target_values
+from fastsvm.tables.columns.labels import UNKNOWN, read_weights, target_codes, target_values
 from fastsvm.tables.columns.matching import Match, match_columns
 from fastsvm.tables.columns.names import Names
 from fastsvm.tables.columns.notation import MISSING_NUMBER, Notation
+from fastsvm.tables.columns.totals import without_closing_rows
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.io.layout import Hints
 from fastsvm.tables.io.readers import frame_table, read_table, refuse_table_options
-from fastsvm.tables.io.source import Source, Text, open_source
+from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.table import Chunk, Table
+from fastsvm.wording import listed
 
 __all__ = ["Batch", "encode_table", "read_batches", "target_codes", "target_values"]
 
@@ -46,34 +49,58 @@ def read_batches(
     keep: Sequence[str] = (),
     with_target: bool = False,
     most_rows: int = 1 << 20,
+    classes: Array | None = None,
+    skip_totals: bool = False,
 ) -> Iterator[Batch]:
-    """One matrix row for each data row, in order. A file without data rows gives one empty batch."""
+    """One matrix row for each data row, in order. A file without data rows gives one empty batch.
+
+    With the target, or with `skip_totals`, closing rows are left out as in training. The model's `classes` tell
+    whether a column can be the target.
+    """
     with open_source(path, options) as source:
         if source.format == "libsvm":
             refuse_table_options(source.name, [*(name for name in keep if name != "label"), *options.missing])
-            yield from _libsvm_batches(source.content, encoding, counts, bool(keep), with_target, most_rows)
+            batches = _libsvm_batches(source.content, encoding, counts, bool(keep), with_target, most_rows)
         else:
-            table = open_table(source, options, encoding)
-            yield from table_batches(table, encoding, counts, keep, with_target, most_rows)
+            table = read_table(source, options, trained=encoding)
+            batches = table_batches(table, encoding, counts, keep, with_target, most_rows, classes, skip_totals)
+        yield from batches if classes is None else _with_known_labels(batches, classes)
 
 
-def open_table(source: Source, options: ReadOptions, encoding: Encoding) -> Table:
-    """To be streamed, with the missing cells that training was told of."""
-    options = replace(options, missing=(*encoding.missing, *options.missing))
-    return read_table(source, options, _hints(encoding), streaming=True)
+def encode_table(table: Any, encoding: Encoding, counts: Counts | None = None, classes: Array | None = None) -> Matrix:
+    """The unscaled matrix of a pandas or polars DataFrame, or of an Arrow table.
 
-
-def encode_table(table: Any, encoding: Encoding, counts: Counts | None = None) -> Matrix:
-    """The unscaled matrix of a pandas or polars DataFrame, or of an Arrow table."""
+    What the command line would print as notes goes to `counts`, or without them becomes warnings.
+    """
+    mended = counts or Counts()
     table = frame_table(table, Notation(missing=encoding.missing))
-    match = match_columns(table, encoding, with_target=False)
-    return build_matrix(match.columns, _values(table, next(table.chunks), match), encoding.sparse, counts)
+    chunk = next(table.chunks)
+    match = match_columns(table, chunk, encoding, classes, with_target=False)
+    mended.remarks += table.notes
+    matrix = build_matrix(match.columns, _values(table, chunk, match), encoding.sparse, mended)
+    if counts is None:
+        for note in mended.notes():
+            warnings.warn(note, stacklevel=2)
+    return matrix
 
 
-def _hints(encoding: Encoding) -> Hints:
-    categories = [category for column in encoding.columns or () for category in column.categories or ()]
-    names = encoding.places if encoding.header else ()
-    return Hints(names, frozenset([*categories, *(encoding.spellings or ())]), encoding.decimal)
+def _with_known_labels(batches: Iterator[Batch], classes: Array) -> Iterator[Batch]:
+    """Refuse a file none of whose labels is a class of the model, and show both sets."""
+    unknown: dict[str, None] = {}
+    has_known = False
+    for batch in batches:
+        if batch.target is not None and not has_known:
+            codes = target_codes(batch.target, classes)
+            has_known = bool((codes >= 0).any())
+            strangers = batch.target.take(np.flatnonzero(codes == UNKNOWN))
+            if len(unknown) < 1000:
+                unknown |= dict.fromkeys(strangers.distinct[1][:1000].to_pylist())
+        yield batch
+    if unknown and not has_known:
+        raise DataError(
+            f"None of the file's labels is one of the model's classes. The file has {listed(sorted(unknown), 8)}, "
+            f"and the model has {listed(classes.tolist(), 8)}. Spell them alike, or check the file and its target."
+        )
 
 
 def _values(table: Table, chunk: Chunk, match: Match) -> list[Values]:
@@ -82,22 +109,35 @@ def _values(table: Table, chunk: Chunk, match: Match) -> list[Values]:
 
 
 def _spans(rows: int, encoding: Encoding, most_rows: int) -> list[slice]:
-    step = max(1, min(most_rows, rows if encoding.sparse else _BATCH_CELLS // encoding.width))
+    fitting = rows if encoding.sparse else _BATCH_CELLS // encoding.width
+    step = max(1, min(most_rows, fitting))
     return [slice(start, min(start + step, rows)) for start in range(0, max(1, rows), step)]
 
 
 def table_batches(
-    table: Table, encoding: Encoding, counts: Counts, keep: Sequence[str], with_target: bool, most_rows: int
+    table: Table,
+    encoding: Encoding,
+    counts: Counts,
+    keep: Sequence[str],
+    with_target: bool,
+    most_rows: int,
+    classes: Array | None = None,
+    skip_totals: bool = False,
 ) -> Iterator[Batch]:
-    match = match_columns(table, encoding, with_target)
+    """As `read_batches`, from a table that is open."""
+    chunks = without_closing_rows(table) if with_target or skip_totals else table.chunks
+    first = next(chunks)
+    match = match_columns(table, first, encoding, classes, with_target)
     names = Names(table.source, table.names)
     kept_at = [names.require(name, "for --keep") for name in keep]
-    counts.remarks += table.notes
-    for chunk in table.chunks:
+    for chunk in chain([first], chunks):
         values = _values(table, chunk, match)
-        kept = {table.names[at]: table.cells(chunk, at).array for at in kept_at}
-        target = table.cells(chunk, match.target) if with_target and match.target is not None else None
-        weights = None if target is None or match.weight is None else _weights(table.cells(chunk, match.weight), target)
+        kept = {table.names[at]: chunk.columns[at] for at in kept_at}
+        target = weights = None
+        if with_target and match.target is not None:
+            target = table.cells(chunk, match.target)
+            if match.weight is not None:
+                weights = _weights(table.cells(chunk, match.weight), target)
         for rows in _spans(len(chunk), encoding, most_rows):
             yield Batch(
                 build_matrix(match.columns, [take(column, rows) for column in values], encoding.sparse, counts),
@@ -105,6 +145,7 @@ def table_batches(
                 None if target is None else target.take(np.arange(rows.start, rows.stop)),
                 None if weights is None else weights[rows],
             )
+    counts.remarks += table.notes
 
 
 def _weights(cells: Cells, target: Cells) -> Array:
@@ -120,12 +161,14 @@ def _weights(cells: Cells, target: Cells) -> Array:
 def _libsvm_batches(
     text: Text, encoding: Encoding, counts: Counts, keep: bool, with_target: bool, most_rows: int
 ) -> Iterator[Batch]:
-    from fastsvm.tables.io.libsvm import read_runs
+    from fastsvm.tables.io.libsvm import read_runs, skipped_notes
 
     if not encoding.is_numeric:
         raise DataError(f"{text.name} is LIBSVM text, but the model has columns of categories. Give it CSV or Parquet.")
     base = encoding.index_base
+    row_count = 0
     for run in read_runs(text):
+        row_count += len(run)
         if run.indices.min(initial=base) < base:
             raise DataError(
                 f"{run.place(int(run.indices.argmin()))} has a feature 0, but the model's features are numbered from "
@@ -140,4 +183,6 @@ def _libsvm_batches(
                 matrix = matrix[:, : encoding.width]
             else:
                 counts.beyond += int(np.count_nonzero(rows.indices >= encoding.width + base))
-            yield Batch(matrix, {"label": rows.labels.array} if keep else {}, rows.labels if with_target else None)
+            kept = {"label": rows.labels.array} if keep else {}
+            yield Batch(matrix, kept, rows.labels if with_target else None)
+    counts.remarks += skipped_notes(text, row_count)

@@ -12,15 +12,17 @@ from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables.columns.features import build_matrix, learn_column, take
 from fastsvm.tables.columns.labels import Target, read_target
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.io.layout import Hints
 from fastsvm.tables.io.readers import read_table, refuse_table_options
 from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions, Roles, Task
+from fastsvm.tables.table import Table
 from fastsvm.tables.training import TrainingTable
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """The rows that take part in training, with their targets. Features are encoded when a subset is chosen."""
+
     task: Task
     target: Array | None  # codes into `classes`, or float64
     classes: Array | None
@@ -60,17 +62,16 @@ class Dataset:
 
 
 def read_dataset(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
+    """Read a training file of any format. `notes` says what was left out or deserves a look."""
     with open_source(path, options) as source:
         if source.format == "libsvm":
             refuse_table_options(source.name, [*roles.named(), *options.missing])
             return _from_libsvm(source.content, roles.task)
-        hints = Hints([name for name in roles.named() if not name.isdigit()])
-        table = read_table(source, options, hints, streaming=False)
-        return _from_table(TrainingTable(table, roles))
+        return table_dataset(read_table(source, options, roles.named()), roles)
 
 
 def _from_libsvm(text: Text, task: Task | None) -> Dataset:
-    from fastsvm.tables.io.libsvm import read_all
+    from fastsvm.tables.io.libsvm import read_all, skipped_notes
 
     rows = read_all(text)
     if len(rows.indices) == 0:
@@ -80,13 +81,20 @@ def _from_libsvm(text: Text, task: Task | None) -> Dataset:
     width = int(rows.indices.max()) + 1 - base
     encoding = Encoding(width, rows.is_sparse(width), index_base=base, spellings=target.spellings)
     matrix = rows.matrix(base, width, encoding.sparse)
-    matrix = matrix if len(target.rows) == len(rows) else matrix[target.rows]
-    return Dataset(target.task, target.values, target.classes, None, None, target.rows, target.notes, encoding, matrix)
+    if len(target.rows) < len(rows):
+        matrix = matrix[target.rows]
+    notes = skipped_notes(text, len(rows)) + target.notes
+    return Dataset(target.task, target.values, target.classes, None, None, target.rows, notes, encoding, matrix)
 
 
-def _from_table(table: TrainingTable) -> Dataset:
-    target, weights, groups, features = table.target, table.weights(), table.groups(), table.features()
-    template = table.template(features)
+def table_dataset(table: Table, roles: Roles) -> Dataset:
+    """The same from a table that is open, such as one from `frame_table`."""
+    training = TrainingTable(table, roles)
+    target = training.target
+    weights = training.weights()
+    groups = training.groups()
+    features = training.features()
+    template = training.template(features)
     return Dataset(
-        target.task, target.values, target.classes, weights, groups, target.rows, table.notes, template, features
+        target.task, target.values, target.classes, weights, groups, target.rows, training.notes, template, features
     )

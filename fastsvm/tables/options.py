@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 from fastsvm.errors import SettingsError
 from fastsvm.settings import Task
 
-Format: TypeAlias = Literal["parquet", "csv", "libsvm"]
+Format: TypeAlias = Literal["parquet", "csv", "libsvm", "excel", "arff"]
 
 _DELIMITER_WORDS = {"\\t": "\t", "tab": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -23,10 +23,13 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     header: bool | None = None
     decimal: str | None = None
+    quotes: bool | None = None  # whether " encloses cells, even those that hold whole lines
+    header_rows: int | None = None  # the names, and any rows of units or types below them
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.format not in (None, *get_args(Format)):
-            raise SettingsError(f"--format takes parquet, csv or libsvm, not {self.format!r}.")
+            raise SettingsError(f"--format takes parquet, csv, libsvm, excel or arff, not {self.format!r}.")
         if self.delimiter is not None:
             mark = _DELIMITER_WORDS.get(self.delimiter.lower(), self.delimiter)
             if len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
@@ -36,6 +39,8 @@ class ReadOptions:
             raise SettingsError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
         if self.skip_rows is not None and self.skip_rows < 0:
             raise SettingsError(f"--skip-rows takes 0 or more, not {self.skip_rows}.")
+        if self.header_rows is not None and (self.header_rows < 1 or self.header is False):
+            raise SettingsError("--header-rows takes 1 or more, and does not go with --no-header.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
@@ -52,6 +57,7 @@ class Roles:
     categorical: tuple[str, ...] = ()
     group: str | None = None
     task: Task | None = None
+    feature: tuple[str, ...] = ()  # columns to use although they would be left out
 
     def __post_init__(self) -> None:
         if self.task not in (None, *get_args(Task)):
@@ -62,4 +68,4 @@ class Roles:
     def named(self) -> list[str]:
         """Every column that the user has named."""
         single = (self.target, self.weight, self.group)
-        return [name for name in (*single, *self.ignore, *self.categorical) if name is not None]
+        return [name for name in (*single, *self.ignore, *self.categorical, *self.feature) if name is not None]

@@ -1,10 +1,7 @@
 """A whole table for training: its target, weights, groups and features, with a note for all that is left out."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -13,43 +10,50 @@ from fastsvm.errors import DataError
 from fastsvm.limits import MAX_DENSE_COLUMNS
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
-from fastsvm.tables.columns.cells import Cells, Coded, Origin
+from fastsvm.tables.columns.cells import Cells, Coded
 from fastsvm.tables.columns.features import Values
+from fastsvm.tables.columns.identifiers import has_id_name, is_identifier, rises_by_one
 from fastsvm.tables.columns.kinds import lookalike_notes, read_feature
 from fastsvm.tables.columns.labels import Target, read_target, read_weights
+from fastsvm.tables.columns.markers import far_value, marker_notes
 from fastsvm.tables.columns.names import Names
-from fastsvm.tables.columns.roles import assign
+from fastsvm.tables.columns.totals import closing_notes, closing_rows
 from fastsvm.tables.options import Roles, Task
-from fastsvm.tables.table import Table
+from fastsvm.tables.table import Table, joined_origin
 from fastsvm.wording import counted, listed, quoted
+
+_MOST_PARSED_AHEAD = 16  # columns that the search for closing rows hands on, so that they are parsed only once
 
 
 class TrainingTable:
-    """The target is read first, and the other columns only in the rows that have one."""
+    """Closing rows go first, then the rows without a target. The other columns are read in the rows that remain."""
 
     def __init__(self, table: Table, roles: Roles) -> None:
-        self._table, self._chunks = table, list(table.chunks)
-        self._count = sum(map(len, self._chunks))
+        self._table = table
+        self._chunks = list(table.chunks)
+        self._origin = joined_origin(self._chunks)
+        self._count = len(self._origin.numbers)
         if self._count == 0:
             raise DataError(f"{table.source} holds no data rows. Check the step that made it.")
         self.notes = list(table.notes)
         self._rows = np.arange(self._count)
-        width = len(table.names)
-        while width > len(table.names) - table.spare and not self._filled(width - 1).any():
-            width -= 1
-        self._names = Names(table.source, table.names[:width])
-        self._at = assign(self._names, table.header, roles)
-        self._drop_totals()
+        self._parsed_ahead: dict[int, Cells] = {}
+        self._left_out: dict[str, list[str]] = defaultdict(list)  # names, by the reason
+        self._markers: dict[str, float] = {}
+        self._counters: list[str] = []
+        self._names = Names(table.source, table.names[: self._used_width()])
+        self._assign(roles)
+        self._drop_closing_rows()
         self.target = self._read_target(roles.task)
         self._rows = self.target.rows
 
     def weights(self) -> Array | None:
-        return None if self._at.weight is None else read_weights(self._cells(self._at.weight))
+        return None if self._weight is None else read_weights(self._cells(self._weight))
 
     def groups(self) -> Array | None:
-        if self._at.group is None:
+        if self._group is None:
             return None
-        cells = self._cells(self._at.group)
+        cells = self._cells(self._group)
         codes, keys = cells.categories()
         if keys[0] == "":
             cells.refuse(codes == 0, "is no group. Give every row one, or drop --group.")
@@ -57,94 +61,198 @@ class TrainingTable:
 
     def features(self, keep: Callable[[str, Values], Values] = lambda name, values: values) -> dict[str, Values]:
         """`keep` sees each column once, and may cut it down to its first row, which is all that `template` needs."""
-        _check_width(len(self._at.features))
+        _check_width(len(self._candidates))
         features: dict[str, Values] = {}
-        left_out = defaultdict(list)
-        for position in self._at.unused_labels:
-            left_out["outlier detection takes no target"].append(self._names.names[position])
-        for position in self._at.features:
+        identifiers: dict[str, Array] = {}
+        for position in self._candidates:
             name = self._names.names[position]
-            if not name.strip() or name.startswith("__index_level_"):  # as pandas and R save their row labels
-                if self._filled(position).any():
-                    self.notes.append(f"Left out column {position + 1}: it has no name.")
+            values = self._read_candidate(position)
+            if values is None:
                 continue
-            self._names.find(name)  # refuses a name that occurs twice
-            values = read_feature(self._cells(position), position in self._at.categorical)
-            if isinstance(values, str):
-                left_out[values].append(name)
-            else:
-                features[name] = keep(name, values)
-                self.notes += lookalike_notes(name, values.keys) if isinstance(values, Coded) else []
-        reasons = [f"Left out {listed(names, 8)}: {reason}." for reason, names in left_out.items()]
+            if isinstance(values, Coded):
+                self.notes += lookalike_notes(name, values.keys)
+            elif values.ndim == 1:
+                if position not in self._wanted and is_identifier(name, values):
+                    identifiers[name] = values
+                    self._counters.append(name)
+                    self._left_out["identifiers"].append(name)
+                    continue
+                self._inspect_numbers(name, values, position in self._wanted)
+            features[name] = keep(name, values)
+        if not features and (only := self._only_feature(list(identifiers))):
+            self._left_out["identifiers"].remove(only)
+            features[only] = keep(only, identifiers.pop(only))
+            self.notes.append(f"Kept {quoted(only)}, which may only number the rows, as there is no other feature.")
+        reasons = [f"Left out {listed(names, 8)}: {reason}." for reason, names in self._left_out.items() if names]
         if not features:
-            remedy = "Check --delimiter and --ignore, or keep a column with --categorical."
+            remedy = "Check --delimiter and --ignore, or keep a column with --feature or --categorical."
             raise DataError(" ".join([f"{self._table.source} has no column to learn from.", *reasons, remedy]))
         self.notes += reasons
+        if guessed := [name for name in identifiers if not has_id_name(name)]:
+            self.notes.append(f"If {quoted(guessed[0])} does more than number the rows, keep it with --feature.")
+        self.notes += marker_notes(self._markers)
         return features
 
     def template(self, features: dict[str, Values]) -> Encoding:
         """The encoding, less its columns. Every fold gets the same form of matrix, chosen here."""
-        names, at = self._names.names, self._at
+        names = self._names.names
         width, sparse = _shape(features, len(self._rows))
         return Encoding(
             width,
             sparse,
-            places=tuple(names),
+            places=tuple(name for at, name in enumerate(names) if self._is_placed(at)),
             header=self._table.header,
-            target_name=None if at.target is None else names[at.target],
-            weight_name=None if at.weight is None else names[at.weight],
+            target_name=None if self._target is None else names[self._target],
+            weight_name=None if self._weight is None else names[self._weight],
             missing=self._table.notation.missing,
             decimal=self._table.notation.decimal,
             spellings=self.target.spellings,
             label_type=self.target.label_type,
+            delimiter=self._table.delimiter,
+            counters=tuple(self._counters),
+            target_range=self.target.range,
         )
 
+    def _assign(self, roles: Roles) -> None:
+        """Find the positions of the columns that have a role. The others are candidates for features."""
+        names = self._names
+        self._target = None if roles.target is None else names.require(roles.target, "for --target")
+        self._weight = None if roles.weight is None else names.require(roles.weight, "for --weight")
+        self._group = None if roles.group is None else names.require(roles.group, "for --group")
+        ignored = {names.require(name, "for --ignore") for name in roles.ignore}
+        categorical = {names.require(name, "for --categorical") for name in roles.categorical}
+        forced = {names.require(name, "for --feature") for name in roles.feature}
+        self._categorical = categorical | self._table.nominal
+        self._wanted = categorical | forced
+        taken = ignored | {position for position in (self._weight, self._group) if position is not None}
+        if self._target in taken:
+            raise DataError(
+                f"{quoted(roles.target)} is the --target, so --ignore, --weight and --group cannot name it."
+            )
+        if clashes := [names.names[at] for at in forced if at in taken or at == self._target]:
+            raise DataError(f"{listed(clashes)} cannot be a --feature and have another role too. Drop one option.")
+        if roles.task == "outliers":
+            for position in names.default_targets(taken | self._wanted, or_y=False):
+                self._left_out["outlier detection takes no target"].append(names.names[position])
+                taken.add(position)
+        elif self._target is None:
+            self._target = self._default_target(taken | forced)
+        self._candidates = [at for at in range(len(names.names)) if at != self._target and at not in taken]
+
+    def _default_target(self, taken: set[int]) -> int:
+        table = self._table
+        found = self._names.default_targets(taken) if table.header else []
+        if not found and (table.target_is_last or not table.header):
+            found = list({len(self._names.names) - 1} - taken)
+        if len(found) != 1:
+            raise DataError(f"Name the column to predict in {table.source} with --target. {self._names.listing()}")
+        return found[0]
+
+    def _is_placed(self, position: int) -> bool:
+        """Whether a file without names is expected to have this column."""
+        has_role = position in self._wanted or position in (self._target, self._weight)
+        return has_role or position not in self._table.index
+
+    def _used_width(self) -> int:
+        width = len(self._table.names)
+        least = width - self._table.spare
+        while width > least and not self._is_filled(width - 1).any():
+            width -= 1
+        return width
+
     def _cells(self, position: int) -> Cells:
-        cells = self._table.column(self._chunks, position, self._origin)
+        cells = self._parsed_ahead.pop(position, None) or self._table.column(self._chunks, position, self._origin)
         return cells if len(self._rows) == self._count else cells.take(self._rows)
 
-    @cached_property
-    def _origin(self) -> Origin:
-        return replace(self._chunks[0].origin, numbers=np.concatenate([chunk.origin.numbers for chunk in self._chunks]))
+    def _is_filled(self, position: int) -> Array:
+        cells = self._cells(position)
+        return arrow.matches(cells.trimmed, ".+") if cells.is_text else arrow.to_numpy(cells.array.is_valid())
 
-    def _filled(self, position: int) -> Array:
-        return arrow.matches(self._cells(position).trimmed, ".+")
+    def _drop_closing_rows(self) -> None:
+        def column(position: int) -> Cells:
+            cells = self._cells(position)
+            if len(self._parsed_ahead) < _MOST_PARSED_AHEAD:
+                self._parsed_ahead[position] = cells
+            return cells
 
-    def _drop_totals(self) -> None:
-        """A spreadsheet's last row of sums would be the largest outlier of all."""
-        first = self._cells(0)
-        last = first.array[-1].as_py() if first.is_text and first.origin.unit == "line" else None
-        pattern = r"\s*(grand )?(totals?|sum):?\s*"
-        if last and re.fullmatch(pattern, last, re.I) and arrow.matches(first.array, pattern).sum() == 1 < len(first):
-            self.notes.append(f"Left out line {first.origin.numbers[-1]}, which holds totals.")
-            self._rows = self._rows[:-1]
+        closing = closing_rows(column, len(self._names.names), self._count)
+        self.notes += closing_notes(self._origin.unit, self._origin.numbers[closing])
+        self._rows = np.delete(self._rows, closing)
 
     def _read_target(self, task: Task | None) -> Target:
-        if self._at.target is not None:
-            task = task or ("classify" if self._at.target in self._at.categorical else None)
-            target = read_target(self._cells(self._at.target), task)
-            self.notes += target.notes
-            return target
+        if self._target is None:
+            return Target("outliers", self._rows[self._filled_rows()])
+        if task is None and self._target in self._categorical:
+            task = "classify"
+        target = read_target(self._cells(self._target), task)
+        target.rows = self._rows[target.rows]
+        self.notes += target.notes
+        if target.task == "regress" and target.values is not None:
+            self._note_marker(self._names.names[self._target], target.values)
+        return target
+
+    def _filled_rows(self) -> Array:
         filled = np.zeros(len(self._rows), bool)
         for position in range(len(self._names.names)):
-            cells = self._cells(position)
-            filled |= self._filled(position) if cells.is_text else arrow.to_numpy(cells.array.is_valid())
+            if position not in self._table.index:
+                filled |= self._is_filled(position)
             if filled.all():
-                break
-        else:
-            if not filled.any():
-                raise DataError(f"{self._table.source} holds only empty rows. Check the step that made it.")
-            self.notes.append(f"Left out {counted(int((~filled).sum()), 'empty row')}.")
-        return Target("outliers", np.flatnonzero(filled))
+                return filled
+        if not filled.any():
+            raise DataError(f"{self._table.source} holds only empty rows. Check the step that made it.")
+        self.notes.append(f"Left out {counted(int((~filled).sum()), 'empty row')}.")
+        return filled
+
+    def _read_candidate(self, position: int) -> Values | None:
+        """The column's values, or None if it is left out."""
+        name = self._names.names[position]
+        if not name.strip():  # as pandas and R save their row labels
+            if self._is_filled(position).any():
+                self.notes.append(f"Left out column {position + 1}: it has no name.")
+                if self._names.names.count(name) == 1 and rises_by_one(self._cells(position).parsed[0]):
+                    self._counters.append(name)
+            return None
+        if not self._is_placed(position):
+            self._left_out["the index of a DataFrame"].append(name)
+            return None
+        self._names.find(name)  # refuses a name that occurs twice
+        cells = self._cells(position)
+        values = cells.categories() if position in self._categorical else read_feature(cells)
+        if not isinstance(values, str):
+            return values
+        if position in self._wanted:
+            self.notes.append(f"Took {quoted(name)} as categories, though it holds {values}.")
+            return cells.categories()
+        self._left_out[values].append(name)
+        return None
+
+    def _inspect_numbers(self, name: str, values: Array, is_wanted: bool) -> None:
+        self._note_marker(name, values)
+        if rises_by_one(values):
+            self._counters.append(name)
+            if not is_wanted and len(values) > 4 and len(self._candidates) > 1:
+                self.notes.append(f"Kept {quoted(name)}, which rises by 1. If it only numbers the rows, --ignore it.")
+
+    def _note_marker(self, name: str, values: Array) -> None:
+        marker = far_value(values)
+        if marker is not None:
+            self._markers[name] = marker
+
+    def _only_feature(self, identifiers: list[str]) -> str | None:
+        """A textbook's x = 1, 2, 3 counts the rows too. A column named id serves only where it stands alone."""
+        eligible = [name for name in identifiers if len(self._candidates) == 1 or not has_id_name(name)]
+        return eligible[-1] if eligible else None
 
 
 def _shape(features: dict[str, Values], rows: int) -> tuple[int, bool]:
     """The width of the matrix, and whether it is so large and so empty that it should be sparse."""
     widths = {name: len(cells.keys) if isinstance(cells, Coded) else cells[0].size for name, cells in features.items()}
     width = sum(widths.values())
-    _check_width(width, f" (the most from {quoted(max(widths, key=widths.__getitem__))})")
+    widest = max(widths, key=widths.__getitem__)
+    _check_width(width, f" (the most from {quoted(widest)})")
     stored = sum(1 if isinstance(features[name], Coded) else size for name, size in widths.items())
-    return width, width > max(256, 10 * stored) and rows * width > 1 << 22
+    is_mostly_zeros = width > max(256, 10 * stored)
+    return width, is_mostly_zeros and rows * width > 1 << 22
 
 
 def _check_width(width: int, detail: str = "") -> None:

@@ -69,7 +69,7 @@ def test_typed_labels_keep_their_type(parquet, labels):
 
 
 def test_task_follows_the_target(csv):
-    assert csv({"x": range(30), "y": range(30)}).task == "classify"
+    assert csv({"x": range(60), "y": [*range(30)] * 2}).task == "classify"
     data = csv({"x": [1, 2], "y": [0.5, 2]})
     assert (data.task, data.target.tolist(), data.classes) == ("regress", [0.5, 2], None)
     with pytest.raises(DataError, match="--task regress or --task classify"):
@@ -110,7 +110,7 @@ def test_identifiers_dates_and_free_text_are_left_out_and_named(csv):
         "day": [f"2024-01-{n % 3 + 1:02}" for n in rows],
         "remark": [f"seen by {n}" for n in rows],
         "empty": [""] * 24,
-        "age": rows,
+        "age": [20 + 7 * n % 31 for n in rows],
         "y": [n % 2 for n in rows],
     }
     data = csv(columns)
@@ -151,7 +151,7 @@ def test_weights_count_as_repeats_in_the_encoding(csv):
 
 def test_many_categories_make_a_sparse_matrix_that_is_still_scaled(csv):
     rows = np.arange(4000)
-    data = csv({"x": rows, "c": [f"k{n % 1500:04}" for n in rows], "y": rows % 2})
+    data = csv({"x": rows, "c": [f"k{n % 1500:04}" for n in rows], "y": rows % 2}, feature=("x",))
     matrix = data.matrix(data.learn_encoding())
     assert matrix.shape == (4000, 1501)
     assert (matrix[[1502]].indices.tolist(), matrix[[1502]].data.tolist()) == ([0, 3], [1502, 1])

@@ -110,7 +110,8 @@ def test_frames(encoding):
     frame = pd.DataFrame({"colour": pd.Categorical(["red", None]), "size": ["5", -9], "junk": [object(), 1]})
     table = pa.table({"size": pa.chunked_array([[5], [None]]), "colour": pa.array(["red", "x"], pa.string_view())})
     for data in (frame, table, table.to_reader()):
-        assert encode_table(data, encoding).tolist() == [[5, 0, 1], [3, 0, 0]]
+        with pytest.warns(UserWarning, match="Filled 1 missing number|unseen in training"):
+            assert encode_table(data, encoding).tolist() == [[5, 0, 1], [3, 0, 0]]
     assert encode_table(pd.DataFrame([[1, 2]]), Encoding.numeric(2, ["a", "b"])).tolist() == [[1, 2]]
 
 

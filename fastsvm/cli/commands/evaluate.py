@@ -35,9 +35,18 @@ def evaluate(model_file: str, data: str, **options: Any) -> None:
     from fastsvm.tables.batches import read_batches
     from fastsvm.tables.counts import Counts
 
-    model, counts, reading = open_model(model_file), Counts(), read_options(options)
-    has_target = model.settings.task != "outliers"
-    batches = read_batches(data, reading, model.encoding, counts, with_target=has_target, most_rows=model.batch_rows)
+    model = open_model(model_file)
+    counts = Counts()
+    batches = read_batches(
+        data,
+        read_options(options),
+        model.encoding,
+        counts,
+        with_target=model.settings.task != "outliers",
+        most_rows=model.batch_rows,
+        classes=model.classes,
+        skip_totals=True,
+    )
     result = evaluation.evaluate(model, batches, options["threads"])
     notes = counts.notes()
     if left_out := result.get("n_without_target"):
@@ -49,17 +58,23 @@ def evaluate(model_file: str, data: str, **options: Any) -> None:
         return
     figures = [(name, _figure(result[key], ".6g")) for key, name in NAMES.items() if key in result]
     lines = table([("Rows", f"{result['n_samples']:,}"), *figures], left=2)
-    show([*lines, *(_by_class(result) if "classes" in result else ()), *notes])
+    if "classes" in result:
+        lines += ["", *_by_class(result)]
+    show([*lines, *notes])
 
 
 def _by_class(result: dict[str, Any]) -> list[str]:
-    classes, fits = result["classes"], len(result["classes"]) <= MATRIX_CLASSES
-    rows = [["Class", "Precision", "Recall", *(f"as {label}" for label in classes if fits)]]
-    for label, *rates, line in zip(
-        classes, result["precision"], result["recall"], result["confusion_matrix"], strict=True
-    ):
-        rows.append([label, *(_figure(rate, ".4f") for rate in rates), *(f"{cell:,.10g}" for cell in line if fits)])
-    return ["", *table(rows), *([] if fits else ["The confusion matrix is in the output of --json."])]
+    classes = result["classes"]
+    shown = classes if len(classes) <= MATRIX_CLASSES else []
+    rows = [["Class", "Precision", "Recall", *(f"as {label}" for label in shown)]]
+    for at, label in enumerate(classes):
+        rates = [_figure(result[key][at], ".4f") for key in ("precision", "recall")]
+        cells = [f"{cell:,.10g}" for cell in result["confusion_matrix"][at][: len(shown)]]
+        rows.append([label, *rates, *cells])
+    lines = table(rows)
+    if not shown:
+        lines.append("The confusion matrix is in the output of --json.")
+    return lines
 
 
 def _figure(value: float, form: str) -> str:

@@ -37,7 +37,8 @@ def predict(model_file: str, data: str, output: str | None, **options: Any) -> N
     from fastsvm.tables.counts import Counts
     from fastsvm.tables.io.output import write_predictions
 
-    model, counts = open_model(model_file), Counts()
+    model = open_model(model_file)
+    counts = Counts()
     with write_predictions(output) as writer, closing(_parts(model, data, counts, options)) as parts:
         for columns in parts:
             writer.write(columns)
@@ -49,10 +50,15 @@ def _parts(model: "Model", data: str, counts: "Counts", options: dict[str, Any])
     from fastsvm.model.predictions import prediction_columns
     from fastsvm.tables.batches import read_batches
 
-    reading, keep, extras = read_options(options), options["keep"], (options["scores"], options["proba"])
+    reading = read_options(options)
+    keep = options["keep"]
+    extras = options["scores"], options["proba"]
     with cluster_client(options) as client:
         if client is None:
-            for batch in read_batches(data, reading, model.encoding, counts, keep, most_rows=model.batch_rows):
+            batches = read_batches(
+                data, reading, model.encoding, counts, keep, most_rows=model.batch_rows, classes=model.classes
+            )
+            for batch in batches:
                 yield prediction_columns(model, batch, *extras, options["threads"])
         else:
             from fastsvm.cluster.prediction import Query, predict_parts

@@ -18,7 +18,7 @@ from fastsvm.tables import arrow
 from fastsvm.tables.columns.notation import MISSING_NUMBER, MISSING_TEXT, Notation, is_number
 from fastsvm.wording import quoted
 
-_SPACE = " \t\n\r\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+SPACES = " \t\n\r\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 _UNCLEAR_MARK = "leaves the decimal mark in doubt. Use one mark throughout, and name it: --decimal ',' or --decimal '.'"
 
 
@@ -46,6 +46,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class Cells:
+    """One column in some rows. Each reading of it, as numbers or as words, is made once."""
+
     name: str
     array: pa.Array  # plain, in the sense of arrow.plain
     origin: Origin
@@ -69,7 +71,7 @@ class Cells:
 
     @cached_property
     def trimmed(self) -> pa.Array:
-        return pc.utf8_trim(arrow.as_text(self.array), _SPACE).fill_null(arrow.text(""))
+        return pc.utf8_trim(arrow.as_text(self.array), SPACES).fill_null(arrow.text(""))
 
     def take(self, rows: Array) -> "Cells":
         return replace(self, array=self.array.take(arrow.from_numpy(rows)), origin=self.origin.take(rows))
@@ -96,7 +98,8 @@ class Cells:
     @cached_property
     def parsed(self) -> tuple[Array, Array]:
         """The cells as floats, and which of the NaNs among them stand for something other than a missing cell."""
-        values, stray = self._cast(), np.zeros(len(self), bool)
+        values = self._cast()
+        stray = np.zeros(len(self), bool)
         if values is None:
             values, stray = _parse(self.trimmed, self.notation)
         for marker in self.notation.missing_numbers:

@@ -1,5 +1,6 @@
 """From the values of columns to a matrix: medians and categories are learnt, gaps filled, categories spread out."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 from fastsvm.arrays import Array, Matrix, csr
 from fastsvm.preprocess.encoding import Column
 from fastsvm.tables.columns.cells import Cells, Coded
+from fastsvm.tables.columns.notation import is_number, rough_value
 from fastsvm.tables.counts import Counts
 
 Values: TypeAlias = Array | Coded
@@ -32,11 +34,25 @@ def learn_column(name: str, values: Values, weights: Array | None) -> Column:
 def read_column(cells: Cells, column: Column) -> Values:
     """The cells, read as training read the same column."""
     if column.categories is not None:
-        return cells.categories()
+        coded = cells.categories()
+        return _respelt(coded, column.categories) if cells.is_typed_number else coded
     values = cells.numbers() if column.size is None else cells.lists(column.size)
     if column.fills is None:
         cells.refuse(np.isnan(values), "is a missing number, and this model has no value to put there. Fill it in.")
     return values
+
+
+def _respelt(coded: Coded, categories: Sequence[str]) -> Coded:
+    """A typed number has lost its spelling, as when pandas reads 01234 as 1234. It is the category of its value."""
+    spellings = defaultdict(list)
+    for category in categories:
+        if is_number(category, ".") and abs(rough_value(category)) < 2**53:
+            spellings[rough_value(category)].append(category)
+    keys = []
+    for key in coded.keys:
+        alike = spellings.get(rough_value(key), [])
+        keys.append(alike[0] if len(alike) == 1 else key)
+    return Coded(coded.codes, keys)
 
 
 def build_matrix(columns: Sequence[Column], values: Sequence[Values], sparse: bool, counts: Counts | None) -> Matrix:
@@ -46,7 +62,7 @@ def build_matrix(columns: Sequence[Column], values: Sequence[Values], sparse: bo
         for column, cells in zip(columns, values, strict=True)
     ]
     starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
-    return (_sparse_matrix if sparse else _dense_matrix)(parts, starts)
+    return _sparse_matrix(parts, starts) if sparse else _dense_matrix(parts, starts)
 
 
 def _median(numbers: Array, weights: Array | None) -> float:

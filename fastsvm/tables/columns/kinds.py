@@ -1,6 +1,5 @@
 """Telling, at training, what a column holds: numbers, categories, or something that is no feature."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,17 +18,16 @@ _DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|\d\d?[-
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?(\d\d)?)?"
 _DATE = rf"({_DAY}|{_MONTH} \d\d?,? \d{{4}})([t, ]+{_TIME})?|{_TIME}"
 _AMOUNT = r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]*[-)]? ?[\pL%°€£$/²³]{0,8}"
-_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row[\W_]?(id|no|number)?|unnamed: 0)|.*[a-z](Id|ID)")
 _FEW = 20  # distinct values that are taken for categories however short the table
 
 
-def read_feature(cells: Cells, categorical: bool) -> Array | Coded | str:
+def read_feature(cells: Cells) -> Array | Coded | str:
     """The column's values, or the reason to leave it out. Numbers are a vector, and lists of numbers a matrix."""
-    if categorical:
-        return cells.categories()
     if cells.is_list and not pa.types.is_nested(cells.array.type.value_type):
         items = Cells(cells.name, arrow.plain(cells.array.flatten()), cells.origin, cells.notation)
-        return "no values" if not len(items) else cells.lists() if items.is_typed_number else "lists of words"
+        if len(items) == 0:
+            return "no values"
+        return cells.lists() if items.is_typed_number else "lists of words"
     if pa.types.is_temporal(cells.array.type):
         return "dates or times"
     if not cells.is_text and not cells.is_typed_number:
@@ -42,8 +40,6 @@ def read_feature(cells: Cells, categorical: bool) -> Array | Coded | str:
     )
     if np.isnan(values[0]) and np.isnan(values).all():
         return "no values"
-    if _IDENTIFIER_NAME.fullmatch(cells.name.strip()) and _all_differ_and_are_whole(values):
-        return "identifiers"
     return values
 
 
@@ -55,6 +51,23 @@ def should_be_numbers(cells: Cells) -> bool:
     numeric = arrow.matches(words, ANY_NUMBER)
     # Many different numbers beside one common word, such as "unknown", are numbers too.
     return bool(2 * counts[numeric].sum() > counts.sum() or numeric.sum() > max(_FEW / 2, 3 * (~numeric).sum()))
+
+
+def refuse_units(cells: Cells, remedy: str) -> None:
+    """Numbers that share a unit, as 5.2 kg or $1,200, are neither numbers nor words.
+
+    1st and 2nd have no common unit, and a few whole ones such as 36 months are categories.
+    """
+    words, counts = _words(cells)
+    amounts = arrow.matches(words, _AMOUNT)
+    if counts[amounts].sum() <= 0.8 * counts.sum():
+        return
+    words = words.filter(arrow.from_numpy(amounts))
+    units = set(pc.replace_substring_regex(words, r"[-+()\d., ]", "").unique().to_pylist()) - {""}
+    has_fractions = arrow.matches(words, r".*\d[.,]\d.*").any()
+    if len(units) <= 1 and (len(words) > _FEW / 2 or has_fractions):
+        found = f" ({quoted(units.pop())})" if units else ""
+        cells.numbers(f"Remove units, currency signs and brackets from the column{found}, or {remedy}.")
 
 
 def lookalike_notes(name: str, keys: Sequence[str]) -> list[str]:
@@ -79,28 +92,9 @@ def _read_words(cells: Cells) -> Coded | str:
     words, counts = _words(cells)
     if counts[arrow.matches(words, _DATE)].sum() > 0.8 * counts.sum():
         return "dates or times"
-    if _are_amounts(words, counts):
-        cells.numbers(
-            "Remove units, currency signs and brackets from the column, or pass it to --categorical or --ignore."
-        )
+    refuse_units(cells, "pass it to --categorical or --ignore")
     all_differ = len(words) == len(cells) > _FEW / 2
     if all_differ or len(words) > max(_FEW, counts.sum() / 2):
         return "free text" if 2 * arrow.matches(words, ".* .*").sum() > len(words) else "identifiers"
     coded = cells.categories()
     return coded if len(coded.keys) > 1 else "the same in every row"
-
-
-def _are_amounts(words: pa.Array, counts: Array) -> bool:
-    """Numbers with one unit, as 5.2 kg or $1,200. 1st and 2nd have no common unit; a few whole 36 months are kinds."""
-    amounts = arrow.matches(words, _AMOUNT)
-    if counts[amounts].sum() <= 0.8 * counts.sum():
-        return False
-    words = words.filter(arrow.from_numpy(amounts))
-    units = pc.replace_substring_regex(words, r"[-+()\d., ]", "").unique().to_pylist()
-    return len(set(units) - {""}) <= 1 and (len(words) > _FEW / 2 or any(arrow.matches(words, r".*\d[.,]\d.*")))
-
-
-def _all_differ_and_are_whole(values: Array) -> bool:
-    ordered = np.sort(values)
-    rounded_together = ordered[1:] > 2**53
-    return bool((ordered == np.rint(ordered)).all() and ((ordered[1:] > ordered[:-1]) | rounded_together).all())

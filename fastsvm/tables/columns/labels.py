@@ -15,13 +15,16 @@ from fastsvm.limits import MAX_CLASSES
 from fastsvm.preprocess.encoding import NUMBER_TYPES
 from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells
-from fastsvm.tables.columns.kinds import lookalike_notes, should_be_numbers
+from fastsvm.tables.columns.kinds import lookalike_notes, refuse_units, should_be_numbers
 from fastsvm.tables.columns.notation import MISSING_TEXT, Notation, is_missing_number
 from fastsvm.tables.options import Task
 from fastsvm.wording import counted, listed, quoted
 
-MISSING, UNKNOWN = -1, -2
+MISSING = -1
+UNKNOWN = -2
 _MAX_GUESSED_CLASSES = 30
+_FEW_CLASSES = 4  # that are believed however few rows they have
+_IF_CLASSES = "use --task classify if it holds classes"
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -35,12 +38,21 @@ class Target:
     label_type: str | None = None
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """The least and the greatest value of a regression's target."""
+        if self.task != "regress" or self.values is None:
+            return None
+        return float(self.values.min()), float(self.values.max())
+
 
 def read_target(cells: Cells, task: Task | None) -> Target:
     if cells.is_list:
         raise DataError(f"The target {quoted(cells.name)} holds lists. Name a column of single values with --target.")
     if (task or _guess_task(cells)) == "classify":
         target = _read_classes(cells)
+        if task is None:
+            _check_classes_recur(cells, target)
     else:
         values = target_values(cells)
         rows = np.flatnonzero(~np.isnan(values))
@@ -58,6 +70,8 @@ def read_target(cells: Cells, task: Task | None) -> Target:
 
 def target_values(cells: Cells) -> Array:
     """A regression target as float64, with NaN for the missing."""
+    if cells.parsed[1].any():
+        refuse_units(cells, _IF_CLASSES)
     return cells.numbers(
         "Correct it or pass it to --missing; if the target holds classes, use --task classify."
     ).astype(np.float64)
@@ -93,6 +107,8 @@ def read_weights(cells: Cells) -> Array:
 
 def _guess_task(cells: Cells) -> Task:
     if not should_be_numbers(cells):
+        if len(cells.distinct[1]) > _FEW_CLASSES:
+            refuse_units(cells, _IF_CLASSES)
         return "classify"
     values = target_values(cells)
     values = np.sort(values[~np.isnan(values)])
@@ -105,6 +121,15 @@ def _guess_task(cells: Cells) -> Task:
             "classes. Say which with --task regress or --task classify."
         )
     return "classify"
+
+
+def _check_classes_recur(cells: Cells, target: Target) -> None:
+    count = 0 if target.classes is None else len(target.classes)
+    if count > _FEW_CLASSES and 2 * count > len(target.rows):
+        raise DataError(
+            f"The target {quoted(cells.name)} has {count:,} different values in {len(target.rows):,} rows, which "
+            "hardly makes them classes. Name another --target, or say which with --task regress or --task classify."
+        )
 
 
 def _read_classes(cells: Cells) -> Target:

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.preprocess.encoding import Column, Encoding
+from fastsvm.tables.columns.cells import Cells
+from fastsvm.tables.columns.identifiers import is_identifier, rises_by_one
+from fastsvm.tables.columns.labels import MISSING, target_codes
 from fastsvm.tables.columns.names import Names
-from fastsvm.tables.table import Table
-from fastsvm.wording import counted, listed
+from fastsvm.tables.table import Chunk, Table
+from fastsvm.wording import counted, listed, quoted
+
+_BY_COUNT = "Without names on both sides the model matches by count"
+_REMEDY = "Give it the columns of the training data, in their order."
 
 
 class Match(NamedTuple):
@@ -17,10 +26,16 @@ class Match(NamedTuple):
     weight: int | None
 
 
-def match_columns(table: Table, encoding: Encoding, with_target: bool) -> Match:
+def match_columns(table: Table, first: Chunk, encoding: Encoding, classes: Array | None, with_target: bool) -> Match:
+    """A match by count is checked against the values in the `first` chunk, and against the model's `classes`."""
     names = Names(table.source, table.names)
     by_name = table.header and encoding.header
-    match = _by_name(names, encoding, with_target) if by_name else _by_count(table, names, encoding)
+    if by_name:
+        match = _by_name(names, encoding, with_target)
+    else:
+        if classes is None and encoding.spellings is not None:
+            classes = np.array(encoding.spellings)
+        match = _by_count(table, first, encoding, classes, with_target)
     if with_target and match.target is None:
         if by_name and encoding.target_name is not None:
             names.require(encoding.target_name, "with the true values")
@@ -45,41 +60,86 @@ def _by_name(names: Names, encoding: Encoding, with_target: bool) -> Match:
         target = targets[0] if len(targets) == 1 else None
     else:
         target = names.find(encoding.target_name)
-    return Match(columns, positions, target, None if encoding.weight_name is None else names.find(encoding.weight_name))
+    weight = None if encoding.weight_name is None else names.find(encoding.weight_name)
+    return Match(columns, positions, target, weight)
 
 
-def _by_count(table: Table, names: Names, encoding: Encoding) -> Match:
-    has_target = encoding.target_name in encoding.places
-    without = (len(encoding.places) or encoding.width) - has_target
-    # Row labels have no name. Empty columns at the right may be gaps in the data, or a delimiter that ends each line.
-    present = [at for at, name in enumerate(table.names) if name.strip() and not name.startswith("__index_level_")]
-    counts = range(len(present) - (0 if table.header else table.spare), len(present) + 1)
-    named = names.default_targets(or_y=len(present) > without)
-    matches = [
-        _placed(present[:count], count > without, named[0] if len(named) == 1 else None, encoding)
-        for count in counts
-        if count == without + 1 or (count == without and not named)
-    ]
-    if not matches:
+def _by_count(table: Table, first: Chunk, encoding: Encoding, classes: Array | None, with_target: bool) -> Match:
+    columns = encoding.columns or [Column(str(at + 1)) for at in range(encoding.width)]
+    places = list(encoding.places) or [column.name for column in columns]
+    present = [at for at, name in enumerate(table.names) if name.strip() and at not in table.index]  # no row labels
+    target_place = places.index(encoding.target_name) if encoding.target_name in places else len(places)
+    del places[target_place : target_place + 1]
+    named = Names(table.source, table.names).default_targets(or_y=len(present) > len(places))
+    count = _count_columns(table, len(present), len(places), target_place, bool(named))
+    target = None
+    if count > len(places):
+        target = named[0] if len(named) == 1 else present[target_place]
+    at = dict(zip(places, (position for position in present[:count] if position != target), strict=True))
+    for name in encoding.counters:
+        if name in at and all(column.name != name for column in columns):
+            cells = table.cells(first, at[name])
+            cells.refuse(cells.parsed[0] % 1 > 0, f"stands where training had an id. {_BY_COUNT}. {_REMEDY}")
+    if target is not None and target not in named:
+        _check_spare_column(table.cells(first, target), table.cells(first, present[0]), encoding, classes, with_target)
+    if target is not None and not with_target:
+        table.notes.append(f"Matched the columns by count, and left out {quoted(table.names[target])} as the target.")
+    weight = None if encoding.weight_name is None else at.get(encoding.weight_name)
+    return Match(columns, [at[column.name] for column in columns], target, weight)
+
+
+def _count_columns(table: Table, present: int, needed: int, target_place: int, names_target: bool) -> int:
+    """Empty columns at the right may be gaps in the data, or a delimiter that ends each line."""
+    least = present if table.header else present - table.spare
+    allowed = [needed + 1] if names_target else [needed, needed + 1]
+    counts = [count for count in allowed if least <= count <= present]
+    if not counts:
         raise DataError(
-            f"{table.source} has {counted(counts[0], 'column')}{', with the target' if named else ''}. Without names "
-            f"on both sides the model matches by count, and takes {without}, or {without + 1} with the target. "
-            "Give it the columns of the training data, in their order."
+            f"{table.source} has {counted(least, 'column')}{', with the target' if names_target else ''}. "
+            f"{_BY_COUNT}, and takes {needed}, or {needed + 1} with the target. {_REMEDY}"
         )
-    if matches[0].positions != matches[-1].positions:
+    if len(counts) > 1 and target_place < needed:
         raise DataError(
             f"{table.source} ends each line with an empty cell, so it is unclear whether it holds the target. "
             "Remove the last delimiter, or fill the last column."
         )
-    return matches[0]
+    return counts[0]
 
 
-def _placed(positions: list[int], with_target: bool, named_target: int | None, encoding: Encoding) -> Match:
-    columns = encoding.columns or [Column(str(at + 1)) for at in range(encoding.width)]
-    places = list(encoding.places) or [column.name for column in columns]
-    trained_at = places.index(encoding.target_name) if encoding.target_name in places else len(places)
-    del places[trained_at : trained_at + 1]
-    target = None if not with_target else positions[trained_at] if named_target is None else named_target
-    at = dict(zip(places, (position for position in positions if position != target), strict=True))
-    weight = None if encoding.weight_name is None else at.get(encoding.weight_name)
-    return Match(columns, [at[column.name] for column in columns], target, weight)
+def _check_spare_column(
+    spare: Cells, leading: Cells, encoding: Encoding, classes: Array | None, with_target: bool
+) -> None:
+    """The one column more than the features is the target only if it can be, and no other is likelier to be spare."""
+    start = f"{spare.origin.source} has one column more than the features. {_BY_COUNT}, but"
+    remedy = "Remove the column that is no feature, or name the target label."
+    if not _can_be_target(spare, encoding, classes):
+        usual = "" if classes is None else f", and the classes are {listed(classes.tolist(), 8)}"
+        found = listed(spare.distinct[1][:8].to_pylist())
+        raise DataError(f"{start} {quoted(spare.name)} cannot be the target: it holds {found}{usual}. {remedy}")
+    was_counter = bool(encoding.places) and encoding.places[0] in encoding.counters
+    if leading is spare or was_counter or (with_target and encoding.width == 1) or len(leading) == 0:
+        return
+    values = leading.parsed[0]
+    least_rows = 2 if classes is None else 5  # where the labels fit, a short run is more likely to be chance
+    if is_identifier(leading.name, values) or (len(values) >= least_rows and rises_by_one(values)):
+        raise DataError(f"{start} the spare one may be {quoted(leading.name)}, which numbers the rows. {remedy}")
+
+
+def _can_be_target(cells: Cells, encoding: Encoding, classes: Array | None) -> bool:
+    if classes is not None:
+        codes = target_codes(cells, _as_numbers(classes))
+        return bool(2 * np.count_nonzero(codes >= 0) >= np.count_nonzero(codes != MISSING))
+    if encoding.target_range is None:
+        return True
+    low, high = encoding.target_range
+    values, is_word = cells.parsed
+    is_beyond = np.abs(values - (low + high) / 2) > 5 * (high - low)
+    return bool(2 * np.count_nonzero(is_word | is_beyond) <= len(values))
+
+
+def _as_numbers(classes: Array) -> Array:
+    """So that 1.0 matches a class that was spelt +1."""
+    try:
+        return classes.astype(np.float64) if classes.dtype.kind == "U" else classes
+    except ValueError:
+        return classes

@@ -16,7 +16,8 @@ def fold(name: str) -> str:
 
 class Names:
     def __init__(self, source: str, names: Sequence[str]) -> None:
-        self.source, self.names = source, names
+        self.source = source
+        self.names = names
         self._positions = defaultdict(list)
         for position, name in enumerate(names):
             self._positions[fold(name)].append(position)

@@ -32,6 +32,11 @@ def count_numbers(words: Iterable[str], mark: str) -> int:
     return sum(map(bool, map(_COMPILED[mark].fullmatch, words)))
 
 
+def rough_value(word: str) -> float:
+    """The value of a word that `is_number`, before the decimal mark is settled."""
+    return float(Notation(".").standard(word) or Notation(",").standard(word) or "nan")
+
+
 def is_missing_number(word: str) -> bool:
     return re.fullmatch(MISSING_NUMBER, word, re.IGNORECASE) is not None
 

@@ -1,204 +1,227 @@
-"""The one place that settles a CSV file's delimiter, header and decimal mark, from its first lines."""
+"""The one place that settles a text table's delimiter, header and decimal mark, from its first lines."""
 
-import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastsvm.errors import DataError
-from fastsvm.tables.columns.names import TARGET_NAMES, fold
-from fastsvm.tables.columns.notation import count_numbers, is_missing_number, is_number
+from fastsvm.preprocess.encoding import Encoding
+from fastsvm.tables.columns.notation import count_numbers, is_number
+from fastsvm.tables.io import header as signs
+from fastsvm.tables.io.quoting import Dialect
+from fastsvm.tables.io.source import Text
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.table import numbered
-from fastsvm.wording import listed, quoted
+from fastsvm.wording import listed
 
 _DELIMITERS = "\t;|,"  # the first wins a tie: in "1,5;2,5" the commas are decimal marks
-_SAMPLE_ROWS, _SAMPLE_CELLS = 1_000, 10_000
-_TITLE_ROWS = 30
-
-
-class Hints(NamedTuple):
-    """What the options, or the model, lead one to expect."""
-
-    names: Sequence[str] = ()
-    categories: frozenset[str] = frozenset()
-    decimal: str | None = None
-
-
-@dataclass(frozen=True)
-class Layout:
-    delimiter: str
-    names: list[str]
-    header: bool
-    decimal: str | None
-    spare: int  # as in Table
-    title_lines: int
-    lines_before_data: int
+_SAMPLE_ROWS = 1_000
+_SAMPLE_CELLS = 10_000
 
 
 class _Row(NamedTuple):
     cells: list[str]
-    start: int  # lines above it
-    stop: int
+    line: int  # its number in the file
+    lines: list[str]
 
 
-def split(lines: Iterable[str], delimiter: str) -> Any:
-    """A csv.reader. Where spaces delimit, any run of them is one delimiter."""
-    csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))
-    if delimiter == " ":
-        lines = (line.strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    names: list[str]
+    header: bool
+    spare: int  # as in Table
+    top_line: int  # where the table starts, with its header if it has one
+    data_line: int
+    sample: list[list[str]]  # the first rows of data
+    decimal: str | None = None
+    trusts_decimal: bool = False  # whether the user, the model or the numbers leave no doubt about any number
+    doubts_point: bool = False  # whether 1.234 is as likely to be a whole number as a fraction
+
+    def numeric_columns(self) -> list[bool]:
+        return _numeric_columns(self.sample, len(self.names) - self.spare)
 
 
-def settle(sample: str, source: str, options: ReadOptions, hints: Hints) -> Layout:
+def settle(text: Text, options: ReadOptions, names: Sequence[str], trained: Encoding | None) -> Layout:
+    """`names` are columns that the options mention, and `trained` describes the model's training file."""
+    sample = text.peek()
     declared = re.match(r'"?sep=([!#-~\t])"?[,;\t]*\n', sample)  # Excel's hint
     if declared:
         sample = sample[declared.end() - 1 :]
-    delimiter = options.delimiter or (declared[1] if declared else _delimiter(sample))
-    rows = _rows(sample, delimiter, _SAMPLE_ROWS)
+    delimiter = options.delimiter or (declared[1] if declared else _choose_delimiter(sample, text, options))
+    dialect = Dialect(delimiter, options.quotes)
+    rows = _first_rows(sample, text, dialect, _SAMPLE_ROWS)
     if not rows:
-        raise DataError(f"{source} holds no rows. Check the step that made it, and any --skip-rows.")
-    width = _usual_width(rows)[0]
-    rows, header = _find_top(rows, source, options, hints)
-    first = rows[0]
-    names = [first.cells[0].removeprefix("# "), *first.cells[1:]] if header else numbered(width)
-    used = max(_filled_width(row.cells) for row in rows)
-    names += [""] * (width - len(names)) if used <= len(names) else []
-    decimal = options.decimal or _decimal(rows[header:], delimiter, hints.decimal)
-    if options.decimal is None and decimal != ".":
-        _refuse_likely_thousands(rows[header:], names, decimal or ".", source, options.skip_rows or 0)
-    title_lines = sum(map(bool, sample.split("\n", first.start)[:-1]))
-    start = first.stop if header else first.start
-    return Layout(delimiter, names, header, decimal, max(0, len(names) - used), title_lines, start)
+        raise DataError(f"{text.name} holds no rows. Check the step that made it, and any --skip-rows.")
+    _check_quotes(rows, dialect, text)
+    categories: set[str] = set()
+    if trained is not None:
+        names = trained.places if trained.header else ()
+        categories = trained.known_words()
+    rows, header_rows = _find_top(rows, text.name, options, names, categories)
+    layout = _arrange(rows, header_rows, dialect, text)
+    return _with_decimal_mark(layout, options, trained)
 
 
-def _find_top(rows: list[_Row], source: str, options: ReadOptions, hints: Hints) -> tuple[list[_Row], bool]:
-    """The rows from the top of the table on, and whether the first is a header."""
-    if options.header is False:
-        return rows, False
-    place = f"{source}, line {rows[0].start + 1 + (options.skip_rows or 0)}"
-    titles = _thin_rows(rows) if options.skip_rows is None else 0
-    if titles and _is_header(rows[titles:], hints):
-        return rows[titles:], True
-    header = options.header or _is_header(rows, hints)
-    if header is None:
-        raise DataError(
-            f"{place} could be column names or data: {listed(rows[0].cells, 8)}. "
-            "Say which with --header or --no-header."
-        )
-    # Above data, a thin row could be data too, so it is never dropped unasked.
-    if titles and header and not options.header and len(rows[titles].cells) > 2:
-        raise DataError(
-            f"{place} looks like a title, but no column names follow it. Use --skip-rows {rows[titles].start}, "
-            "or say what the line is with --header or --no-header."
-        )
-    return rows, header
+def _cells(rows: list[_Row]) -> list[list[str]]:
+    return [row.cells for row in rows]
 
 
-def _rows(sample: str, delimiter: str, limit: int) -> list[_Row]:
+def _first_rows(sample: str, text: Text, dialect: Dialect, limit: int) -> list[_Row]:
     """The first rows that hold anything, less the comments above them."""
-    reader = split(io.StringIO(sample), delimiter)
     rows: list[_Row] = []
-    start = size = 0
-    for cells in islice(reader, 100 * limit):
+    line = text.lines_read + 1
+    size = 0
+    for cells, lines in islice(dialect.records(io.StringIO(sample), text.name, line), 100 * limit):
         cells = [cell.strip() for cell in cells]
         if any(cells):
-            rows.append(_Row(cells, start, reader.line_num))
+            rows.append(_Row(cells, line, lines))
             size += len(cells)
-        start = reader.line_num
-        if len(rows) >= limit or (size > _SAMPLE_CELLS and len(rows) > 2 * _TITLE_ROWS):
+        line += len(lines)
+        if len(rows) >= limit or (size > _SAMPLE_CELLS and len(rows) > 2 * signs.MAX_TITLE_ROWS):
             break
     # A line that starts with # and is as wide as the table is a header, as NumPy writes it, or data.
-    width = _usual_width(rows)[0]
-    comments = (row.cells[0].startswith("#") and len(row.cells) != width for row in rows)
-    return rows[next((at for at, is_comment in enumerate(comments) if not is_comment), 0) :]
+    width = signs.usual_width(_cells(rows))[0]
+    for at, row in enumerate(rows):
+        if not row.cells[0].startswith("#") or len(row.cells) == width:
+            return rows[at:]
+    return rows
 
 
-def _usual_width(rows: list[_Row]) -> tuple[int, float]:
-    """The commonest number of cells, the later in a tie, and the share of the rows that have it."""
-    widths = Counter(len(row.cells) for row in reversed(rows)).most_common(1)
-    return (widths[0][0], widths[0][1] / len(rows)) if rows else (0, 0.0)
+def _choose_delimiter(sample: str, text: Text, options: ReadOptions) -> str:
+    """The one that splits most lines into the same number of cells."""
+
+    def split_at(delimiter: str) -> list[list[str]]:
+        return _cells(_first_rows(sample, text, Dialect(delimiter, options.quotes), 100))
+
+    shares = {}
+    for delimiter in _DELIMITERS:
+        width, share = signs.usual_width(split_at(delimiter)) if delimiter in sample else (0, 0.0)
+        if width > 1:
+            shares[delimiter] = share
+    if not shares:
+        last = (split_at(" ") or [[]])[-1]
+        return " " if len(last) > 1 and (any(map(is_number, last)) or '" "' in sample) else ","
+    best = max(shares, key=shares.__getitem__)
+    # Numbers that are aligned by spaces may have a tab before a last column of text, or decimal commas.
+    if best in "\t," and any(map(_holds_several_numbers, split_at(best)[-1])):
+        rows = split_at(" ")
+        is_even = signs.usual_width(rows)[1] >= 0.8 * shares[best]
+        keeps_commas = any("," in cell and " " not in cell and not is_number(cell) for cell in rows[-1])
+        if is_even and signs.mostly_numbers(rows[-1]) and not keeps_commas:
+            return " "
+    return best
+
+
+def _holds_several_numbers(cell: str) -> bool:
+    words = cell.split(maxsplit=2)[:2]
+    return len(words) == 2 and all(map(is_number, words)) and not is_number(cell)
+
+
+def _numeric_columns(rows: list[list[str]], width: int) -> list[bool]:
+    return [signs.mostly_numbers(signs.column(rows[:40], at)) for at in range(width)]
+
+
+def _check_quotes(rows: list[_Row], dialect: Dialect, text: Text) -> None:
+    """Before anything is concluded from rows that a stray quote has run together."""
+    whole = rows if text.is_all_read else rows[:-1]  # the sample may end within a cell
+    long_rows = [row for row in whole if len(row.lines) > 1]
+    if long_rows:
+        cells = _cells(rows)
+        numeric = _numeric_columns(cells, signs.usual_width(cells)[0])
+        for row in long_rows:
+            dialect.refuse_hidden_rows(row.lines, numeric, text.name, row.line)
+
+
+def _find_top(
+    rows: list[_Row], source: str, options: ReadOptions, names: Sequence[str], categories: set[str]
+) -> tuple[list[_Row], int]:
+    """The rows from the top of the table on, and how many of them are its header."""
+    if options.header is False:
+        return rows, 0
+    told = options.header or options.header_rows is not None
+    titles = signs.count_thin_rows(_cells(rows)) if options.skip_rows is None else 0
+    if titles and signs.is_header(_cells(rows[titles:]), names, categories):
+        rows = rows[titles:]
+        titles = 0
+    first = rows[0]
+    if signs.has_row_labels(_cells(rows), all(row.lines[0].startswith('"') for row in rows)):
+        labelled = [first._replace(cells=["", *first.cells]), *rows[1:]]
+        if told or signs.is_header(_cells(labelled), names, categories):
+            return labelled, options.header_rows or 1
+    header = told or signs.is_header(_cells(rows), names, categories)
+    if header is None:
+        raise DataError(
+            f"{source}, line {first.line} could be column names or data: {listed(first.cells, 8)}. "
+            "Say which with --header or --no-header."
+        )
+    if not header:
+        return rows, 0
+    # Above data, a thin row could be data too, so it is never dropped unasked.
+    if titles and not told and len(rows[titles].cells) > 2:
+        raise DataError(
+            f"{source}, line {first.line} looks like a title, but no column names follow it. Use --skip-rows "
+            f"{rows[titles].line - 1}, or say what the line is with --header or --no-header."
+        )
+    below = [cells for cells in _cells(rows) if cells != first.cells]
+    further = 0 if options.header_rows else signs.count_further_header_rows(below, categories)
+    if further:
+        raise DataError(
+            f"{source}, line {rows[1].line} is unlike the rows below it: {listed(below[0], 8)}. If it is part of "
+            f"the header, as units and types are, pass --header-rows {further + 1}; if it is data, --header-rows 1."
+        )
+    return rows, options.header_rows or 1
+
+
+def _arrange(rows: list[_Row], header_rows: int, dialect: Dialect, text: Text) -> Layout:
+    first = rows[0]
+    width = signs.usual_width(_cells(rows))[0]
+    used = max(_filled_width(row.cells) for row in rows)
+    top_line = first.line
+    if header_rows:
+        names = [first.cells[0].removeprefix("# "), *first.cells[1:]]
+        data_line = first.line + len(first.lines) + header_rows - 1
+    else:
+        names = numbered(width)
+        if width == 1 and text.peek().startswith("\n" * (top_line - text.lines_read - 1)):
+            top_line = text.lines_read + 1  # in a single column, blank lines are missing cells
+        data_line = top_line
+    if used <= len(names):
+        names += [""] * (width - len(names))
+    spare = max(0, len(names) - used)
+    sample = [row.cells for row in rows if row.line >= data_line]
+    return Layout(dialect, names, header_rows > 0, spare, top_line, data_line, sample)
 
 
 def _filled_width(cells: list[str]) -> int:
-    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if cell), 0)
-
-
-def _delimiter(sample: str) -> str:
-    """The one that splits most lines into the same number of cells."""
-    shares = {}
-    for delimiter in (mark for mark in _DELIMITERS if mark in sample):
-        width, share = _usual_width(_rows(sample, delimiter, 100))
-        if width > 1:
-            shares[delimiter] = share
-    if shares:
-        return max(shares, key=shares.__getitem__)
-    last = _rows(sample, " ", 100)[-1:]
-    return " " if last and len(last[0].cells) > 1 and any(map(is_number, last[0].cells)) else ","
-
-
-def _thin_rows(rows: list[_Row]) -> int:
-    """How many rows at the top are short or half empty, as titles are."""
-    used = min(_usual_width(rows)[0], len({at for row in rows[:100] for at, cell in enumerate(row.cells) if cell}))
-    for at, row in enumerate(rows[:_TITLE_ROWS]):
-        # R's header lacks one name. It is no title, and the next line's length will be reported.
-        if 2 * sum(map(bool, row.cells)) > used and len(row.cells) >= used - (used > 3):
-            return at
+    for width in range(len(cells), 0, -1):
+        if cells[width - 1]:
+            return width
     return 0
 
 
-def _is_header(rows: list[_Row], hints: Hints) -> bool | None:
-    """Whether the first row names the columns, or None if the signs disagree."""
-    first, known = rows[0].cells, {fold(name) for name in hints.names}
-    below = [[row.cells[at] for row in rows[1:41] if at < len(row.cells)] for at in range(len(first))]
-    words = [at for at, cell in enumerate(first) if not is_number(cell) and not is_missing_number(cell)]
-    fresh = [at for at in words if first[at] not in below[at] and first[at] not in hints.categories]
-    if any(fold(first[at]) in known or fold(first[at]) in TARGET_NAMES for at in fresh):
-        return True
-    if len(first) > 1 and first == list(filter(set(first).__contains__, hints.names)):
-        return True  # numbers, but the model's own names in their order
-    if len(first) > 2 and [cell for cell in first if cell] == [str(at) for at in range(sum(map(bool, first)))]:
-        return None  # the names that pandas gives to the columns of an array
-    has_numbers = any(map(is_number, first))
-    if any(_mostly_numbers(below[at]) for at in words):
-        return None if has_numbers else True
-    if has_numbers or not words:
-        return False
-    return True if len(fresh) == len(words) else False if 2 * len(fresh) <= len(words) else None
+def _with_decimal_mark(layout: Layout, options: ReadOptions, trained: Encoding | None) -> Layout:
+    """The user's mark; else the one that the numbers prove; else that of a training file with the same delimiter.
 
-
-def _mostly_numbers(cells: list[str]) -> bool:
-    present = [cell for cell in cells if not is_missing_number(cell)]
-    return 2 * sum(map(is_number, present)) > len(present)
-
-
-def _decimal(rows: list[_Row], delimiter: str, trained: str | None) -> str | None:
-    """The mark that most numbers prove: 2,5 and 1.234,5 prove a comma, while 1,234 and 1.234 prove nothing."""
-    marked = {cell for row in rows for cell in row.cells if "," in cell or "." in cell}
+    2,5 and 1.234,5 prove a comma, while 1,234 and 1.234 prove nothing.
+    """
+    if options.decimal:
+        return replace(layout, decimal=options.decimal, trusts_decimal=True)
+    delimiter = layout.dialect.delimiter
+    usual = None if trained is None else trained.decimal
+    if trained is None or trained.delimiter is None:
+        is_alike = usual == "," and delimiter != ","
+    else:
+        is_alike = usual is not None and delimiter == trained.delimiter
+    marked = {cell for row in layout.sample for cell in row if "," in cell or "." in cell}
     lead = count_numbers(marked, ".") - count_numbers(marked, ",")
-    if lead:
-        return "." if lead > 0 else ","
-    commas_only = not any("." in cell and is_number(cell) for cell in marked)
-    return "," if trained == "," and delimiter != "," and commas_only else None
-
-
-def _refuse_likely_thousands(rows: list[_Row], names: list[str], mark: str, source: str, skipped: int) -> None:
-    """1,360 among 955 and 870 is hardly a fraction, whatever the other columns prove of the mark."""
-    grouped, whole = re.compile(rf"[-+]?[1-9][0-9]?[{mark}][0-9]{{3}}"), re.compile(r"[-+]?[0-9]+")
-    for at, name in enumerate(names):
-        cells = {row.cells[at]: row for row in reversed(rows) if at < len(row.cells)}
-        marked = [cell for cell in cells if mark in cell]
-        if not marked or not all(map(grouped.fullmatch, marked)):
-            continue
-        sizes = sorted(abs(float(cell)) for cell in cells if whole.fullmatch(cell))
-        if len(sizes) > 1 and sizes[(len(sizes) - 1) // 2] >= 100:  # a single one may be a code for a gap, such as -999
-            first = min(marked, key=lambda cell: cells[cell].start)
-            raise DataError(
-                f"{source}, line {cells[first].start + 1 + skipped}, column {quoted(name)}: {quoted(first)} would be "
-                "read as a fraction, but the column's other numbers suggest thousands. Remove the thousands marks, "
-                "or name the decimal mark: --decimal ',' or --decimal '.'"
-            )
+    if lead > 0:
+        return replace(layout, decimal=".", trusts_decimal=True)
+    if lead < 0:
+        return replace(layout, decimal=",", trusts_decimal=is_alike and usual == ",")
+    if is_alike:
+        return replace(layout, decimal=usual, trusts_decimal=True)
+    return replace(layout, doubts_point=delimiter == ";" or usual == ",")

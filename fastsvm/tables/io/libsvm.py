@@ -16,7 +16,7 @@ from fastsvm.tables.columns.cells import Cells, Origin
 from fastsvm.tables.columns.notation import Notation
 from fastsvm.tables.io.libsvm_scan import Buffers, scan
 from fastsvm.tables.io.source import BLOCK, Text
-from fastsvm.wording import quoted
+from fastsvm.wording import counted, quoted
 
 _FLOAT = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?"
 
@@ -48,8 +48,9 @@ class SparseRows:
     def is_sparse(self, width: int) -> bool:
         """Whether a matrix of these rows is better held sparse."""
         cells = len(self) * width
-        small, filled = width <= WIDE and cells <= 1 << 17, width <= MAX_DENSE_COLUMNS and 3 * len(self.values) >= cells
-        return not (small or filled)
+        is_small = width <= WIDE and cells <= 1 << 17
+        is_filled = width <= MAX_DENSE_COLUMNS and 3 * len(self.values) >= cells
+        return not (is_small or is_filled)
 
     def matrix(self, base: int, width: int, sparse: bool) -> Matrix:
         if sparse:
@@ -62,14 +63,16 @@ class SparseRows:
 
 def read_runs(text: Text) -> Iterator[SparseRows]:
     """At least one run, which may have no rows."""
-    line, block = text.lines_read + 1, text.read(BLOCK)
     buffers = Buffers.sized(0)
+    line = text.lines_read + 1
+    block = text.read(BLOCK)
     while True:
         data = block.encode()
         if len(data) > len(buffers.label_bytes):
             buffers = Buffers.sized(len(data) + len(data) // 8)
         yield _in_order(_scanned(data, buffers, text.name, line))
-        line, block = text.lines_read + 1, text.read(BLOCK)
+        line = text.lines_read + 1
+        block = text.read(BLOCK)
         if not block:
             return
 
@@ -85,13 +88,20 @@ def read_all(text: Text) -> SparseRows:
     )
 
 
+def skipped_notes(text: Text, rows: int) -> list[str]:
+    """Once all of `text` has been read."""
+    skipped = text.lines_read - rows
+    return [f"Left out {counted(skipped, 'line')} without data."] if skipped else []
+
+
 def _scanned(data: bytes, out: Buffers, source: str, line: int) -> SparseRows:
     count, hard, fault = scan(np.frombuffer(data, np.uint8), MAX_FEATURE_INDEX, out)
     if fault >= 0:
         line += data.count(b"\n", 0, fault)
         word = re.split(rb"[ \t\n]", data[fault:], maxsplit=1)[0].decode()
         raise DataError(f"{source}, line {line}: {_explain(word)}")
-    label_ends, entries = out.label_ends[: count + 1].copy(), out.row_ends[count]
+    label_ends = out.label_ends[: count + 1].copy()
+    entries = out.row_ends[count]
     labels = arrow.packed_texts(out.label_bytes[: label_ends[-1]].copy(), label_ends)
     rows = SparseRows(
         Cells("label", labels, Origin(source, "line", line + out.row_lines[:count]), Notation()),
@@ -111,9 +121,11 @@ def _convert_hard(rows: SparseRows, entries: Array, words: pa.Array) -> None:
         values = np.where(arrow.matches(words, _FLOAT), 0, np.nan)
     if not np.isfinite(values).all():
         at = int(np.isfinite(values).argmin())
+        word = words[at].as_py()
+        reason = "takes a decimal point, and no comma" if "," in word else "has no way to mark a missing value"
         raise DataError(
-            f"{rows.place(entries[at])}, feature {rows.indices[entries[at]]}: {quoted(words[at].as_py())} is not a "
-            "finite number. Correct it; LIBSVM text has no way to mark a missing value."
+            f"{rows.place(entries[at])}, feature {rows.indices[entries[at]]}: {quoted(word)} is not a finite number. "
+            f"Correct it; LIBSVM text {reason}."
         )
     rows.values[entries] = values
 

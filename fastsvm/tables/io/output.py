@@ -37,7 +37,7 @@ class Writer:
 
     def write(self, columns: Columns) -> None:
         """Every call has the same columns."""
-        arrays = [arrow.from_numpy(a) if isinstance(a, np.ndarray) else arrow.plain(a) for a in columns.values()]
+        arrays = [arrow.from_numpy(array) if isinstance(array, np.ndarray) else array for array in columns.values()]
         self._write(list(columns), arrays)
         self.started = True
 
@@ -83,6 +83,7 @@ class _CsvWriter(Writer):
 
 
 def _csv_cells(array: pa.Array) -> pa.Array:
+    array = arrow.plain(array)
     cells = arrow.as_text(array).fill_null(arrow.text(""))
     if pa.types.is_floating(array.type) or pa.types.is_integer(array.type):
         return cells
@@ -99,14 +100,20 @@ def _wrapped(cells: pa.Array, where: Array, before: str, after: str) -> pa.Array
     return pc.if_else(arrow.from_numpy(where), wrapped, cells)
 
 
+def _parquet_column(array: pa.Array) -> pa.Array:
+    if isinstance(array.type, pa.UuidType | pa.JsonType):  # Parquet has these types itself
+        return array
+    array = arrow.plain(array)
+    return array.cast(pa.string()) if array.type == pa.large_string() else array
+
+
 class _ParquetWriter(Writer):
     _file: Any = None
 
     def _write(self, names: list[str], arrays: list[pa.Array]) -> None:
         import pyarrow.parquet as pq  # slow to import
 
-        arrays = [array.cast(pa.string()) if array.type == pa.large_string() else array for array in arrays]
-        table = pa.Table.from_arrays(arrays, names=names)
+        table = pa.Table.from_arrays(list(map(_parquet_column, arrays)), names=names)
         self._file = self._file or pq.ParquetWriter(self._stream, table.schema)
         try:
             table = table.cast(self._file.schema)

@@ -8,40 +8,59 @@ import numpy as np
 import pyarrow as pa
 
 from fastsvm.errors import DataError
+from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables.columns.cells import Origin
 from fastsvm.tables.columns.notation import Notation
 from fastsvm.tables.io.delimited import read_csv
-from fastsvm.tables.io.layout import Hints
 from fastsvm.tables.io.source import Source
 from fastsvm.tables.options import ReadOptions
-from fastsvm.tables.table import Chunk, Table, numbered
+from fastsvm.tables.table import Chunk, Table, index_positions, numbered
 from fastsvm.wording import listed
 
 _IN_MEMORY = "The table"
 
 
-def read_table(source: Source, options: ReadOptions, hints: Hints, streaming: bool) -> Table:
-    options = replace(options, missing=tuple(dict.fromkeys(word.strip() for word in options.missing)))
-    if source.format == "csv":
-        return read_csv(source.content, options, hints)
-    from fastsvm.tables.io.parquet import read_parquet  # slow to import
+def read_table(
+    source: Source, options: ReadOptions, names: Sequence[str] = (), trained: Encoding | None = None
+) -> Table:
+    """A table for training, whose options mention `names`; or one for a `trained` model, which is streamed.
 
-    return read_parquet(source, options, streaming)
+    The readers of the rarer formats are slow to import, so each is imported when it is needed.
+    """
+    missing = options.missing if trained is None else (*trained.missing, *options.missing)
+    options = replace(options, missing=tuple(dict.fromkeys(word.strip() for word in missing)))
+    if source.format == "excel":
+        from fastsvm.tables.io.excel import read_excel
+
+        return read_excel(source, options, names, trained)
+    if source.format == "arff":
+        from fastsvm.tables.io.arff import read_arff
+
+        return read_arff(source.content, options)
+    if source.format == "parquet":
+        from fastsvm.tables.io.parquet import read_parquet
+
+        return read_parquet(source, options, streaming=trained is not None)
+    return read_csv(source.content, options, names, trained)
 
 
 def frame_table(frame: Any, notation: Notation) -> Table:
     """A pandas DataFrame, or anything that offers Arrow's stream interface, such as a polars DataFrame."""
     columns: Any
+    index: frozenset[int] = frozenset()
     if hasattr(frame, "iloc"):
-        labels, columns = list(frame.columns), _PandasColumns(frame)
+        labels = list(frame.columns)
+        columns = _PandasColumns(frame)
     else:
         if not isinstance(frame, pa.Table | pa.RecordBatch):
             frame = pa.RecordBatchReader.from_stream(frame).read_all()
-        labels, columns = frame.schema.names, frame.columns
+        labels = frame.schema.names
+        columns = frame.columns
+        index = index_positions(frame.schema)
     header = labels != list(range(len(labels)))
     names = [str(label) for label in labels] if header else numbered(len(labels))
     chunk = Chunk(columns, Origin(_IN_MEMORY, "row", np.arange(1, len(frame) + 1)))
-    return Table(_IN_MEMORY, names, header, notation, iter([chunk]))
+    return Table(_IN_MEMORY, names, header, notation, iter([chunk]), index=index)
 
 
 def refuse_table_options(source: str, given: Sequence[str]) -> None:

@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from fastsvm.errors import DataError
 from fastsvm.files import PathLike
+from fastsvm.limits import MAX_LINE_LENGTH
 from fastsvm.tables.options import Format, ReadOptions
 from fastsvm.wording import quoted
 
@@ -31,11 +32,14 @@ _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
 _FOREIGN = {
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook, a zip archive or a model",
     rb"\x93NUMPY": "a NumPy array",
     rb"ARROW1": "an Arrow file",
 }
 _LIBSVM_LINE = re.compile(r"([^\s:]++\s++)?((qid|\d++):[^\s,;:]++\s*+)++")
+# Decimal commas are not LIBSVM's, but such a file must be refused as what it is and never pass for CSV.
+_LIBSVM_WITH_COMMAS = re.compile(r"([-+\d.,]++|[^\s:]++\s++\d++:\S++)(\s++(qid|\d++):[-+\d.,eE]++)++")
+_ARFF_START = re.compile(r"(\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LIBSVM_SUFFIXES = {".libsvm", ".svm", ".svmlight"}
 
 
@@ -46,8 +50,10 @@ class Text:
         self.name = name
         self.lines_read = 0
         self.is_cut = False  # whether the last line came without its end
+        self.is_all_read = False  # whether `peek` reaches to the end of the file
+        self._lines_decoded = 0
         self._stream = io.TextIOWrapper(stream, encoding)
-        self._ahead = io.StringIO(self._decode(BLOCK).removeprefix("\ufeff"))
+        self._ahead = io.StringIO(self._decode(BLOCK))
 
     def peek(self) -> str:
         """The lines to come, as far as they have been decoded. For use at the start of the file."""
@@ -55,8 +61,12 @@ class Text:
 
     def read(self, size: int) -> str:
         """Some whole lines, or "" at the end. A size of 0 gives one line."""
-        block = (self._ahead.read() if size else self._ahead.readline()) or self._decode(size)
-        self.lines_read += block.count("\n")
+        block = self._ahead.read() if size else self._ahead.readline()
+        if block:
+            self.lines_read += block.count("\n")
+        else:
+            block = self._decode(size)
+            self.lines_read = self._lines_decoded
         return block
 
     def skip(self, lines: int) -> None:
@@ -65,16 +75,32 @@ class Text:
         self._ahead = io.StringIO(self._ahead.read() or self._decode(BLOCK))
 
     def _decode(self, size: int) -> str:
+        """About `size` characters, and the rest of their last line."""
         with reading(self.name):
             try:
-                block = self._stream.read(size) + self._stream.readline()
-                if not re.match("\0?([^\0]\0){3}", block):  # UTF-16 without a BOM passes for UTF-8 with NULs
-                    if block and not block.endswith("\n"):
-                        block, self.is_cut = block + "\n", True
-                    return block
+                start = self._stream.read(min(size, MAX_LINE_LENGTH))
+                rest = self._stream.readline(MAX_LINE_LENGTH + 1)
             except UnicodeError:
-                pass
-        raise DataError(
+                raise self._wrong_encoding() from None
+        block = (start + rest).replace("\ufeff", "")  # files that were joined have byte order marks further down too
+        if re.match("\0?([^\0]\0){3}", block):  # UTF-16 without a BOM passes for UTF-8 with NULs
+            raise self._wrong_encoding()
+        last_line_length = len(start) - start.rfind("\n") - 1 + len(rest.removesuffix("\n"))
+        if last_line_length > MAX_LINE_LENGTH:
+            line = self._lines_decoded + start.count("\n") + 1
+            raise DataError(
+                f"{self.name}, line {line} is longer than the limit of {MAX_LINE_LENGTH:,} characters. "
+                "Check that the file is a table, with a line for each row."
+            )
+        self.is_all_read = not rest.endswith("\n")
+        if block and not block.endswith("\n"):
+            block += "\n"
+            self.is_cut = True
+        self._lines_decoded += block.count("\n")
+        return block
+
+    def _wrong_encoding(self) -> DataError:
+        return DataError(
             f"{self.name} is not {self._stream.encoding} text. Name its encoding with --encoding, "
             "such as cp1252 (Excel on Windows) or utf-16, or save it as UTF-8."
         )
@@ -84,7 +110,7 @@ class Text:
 class Source:
     name: str  # for messages
     format: Format
-    content: Any  # Text; for Parquet, a Path or the bytes from a pipe
+    content: Any  # Text; for a workbook, its bytes; for Parquet, a Path or the bytes from a pipe
 
 
 @contextmanager
@@ -135,9 +161,13 @@ def _identify(stream: Any, path: Path, name: str, options: ReadOptions) -> Sourc
     if options.format == "parquet" or (not options.format and (start[:4] == b"PAR1" or suffixes[-1:] == [".parquet"])):
         is_file = str(path) != "-" and path.is_file()
         return Source(name, "parquet", path if is_file else start + stream.read())
+    if options.format == "excel" or (not options.format and start.startswith(_WORKBOOK_STARTS)):
+        return Source(name, "excel", start + stream.read())
+    if start.startswith(_WORKBOOK_STARTS):
+        raise DataError(f"{name} is a workbook, a zip archive or a model, and no text. Name another file or --format.")
     for magic, kind in _FOREIGN.items():
         if re.match(magic, start):
-            raise DataError(f"{name} is {kind}. The data must be CSV, Parquet or LIBSVM text: save or unpack it so.")
+            raise DataError(f"{name} is {kind}. Save the data as CSV, Parquet or LIBSVM text.")
     stream = io.BufferedReader(_Rejoined(start, stream), 1 << 16)
     unpack = next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), None)
     text = Text(unpack(stream) if unpack else stream, name, options.encoding)
@@ -147,11 +177,14 @@ def _identify(stream: Any, path: Path, name: str, options: ReadOptions) -> Sourc
 
 
 def _text_format(start: str, suffixes: list[str], options: ReadOptions) -> Format:
+    if _ARFF_START.match(start):
+        return "arff"
     if options.delimiter or options.header is not None:
         return "csv"
     if _LIBSVM_SUFFIXES.intersection(suffixes):
         return "libsvm"
     # A line of one word may be a label without features, so it shows nothing.
     lines = (line.partition("#")[0].strip() for line in io.StringIO(start))
-    votes = [bool(_LIBSVM_LINE.fullmatch(line)) for line in islice(filter(re.compile(r"[\s,;:]").search, lines), 10)]
+    telling = islice(filter(re.compile(r"[\s,;:]").search, lines), 10)
+    votes = [bool(_LIBSVM_LINE.fullmatch(line) or _LIBSVM_WITH_COMMAS.fullmatch(line)) for line in telling]
     return "libsvm" if votes and 2 * sum(votes) >= len(votes) else "csv"

@@ -1,0 +1,104 @@
+"""A sheet of a workbook. fastexcel reads its cells, and the rules for CSV then find the table among them."""
+
+import io
+import re
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fastsvm.errors import DataError
+from fastsvm.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
+from fastsvm.preprocess.encoding import Encoding
+from fastsvm.tables import arrow
+from fastsvm.tables.io.delimited import read_csv
+from fastsvm.tables.io.source import Source, Text
+from fastsvm.tables.options import ReadOptions
+from fastsvm.tables.table import Table, numbered
+from fastsvm.wording import listed, quoted
+
+
+def read_excel(source: Source, options: ReadOptions, names: Sequence[str], trained: Encoding | None) -> Table:
+    columns, notes = _read_sheet(source, options.sheet)
+    stream = io.BytesIO()
+    cells = pa.Table.from_arrays(columns, numbered(len(columns)))
+    pyarrow.csv.write_csv(cells, stream, pyarrow.csv.WriteOptions(include_header=False))
+    stream.seek(0)
+    text = Text(stream, source.name, "utf-8")
+    text.skip(options.skip_rows or 0)
+    # Cells of numbers come with a point. Only numbers that were typed as text can have a comma.
+    has_commas = any(arrow.matches(column, r"[-+\d. ]*\d,\d[\d.,]*").any() for column in columns)
+    decimal = options.decimal or (None if has_commas else ".")
+    table = read_csv(text, replace(options, delimiter=",", quotes=True, decimal=decimal), names, trained)
+    table.notes[:0] = notes
+    return replace(table, delimiter=None)
+
+
+def _read_sheet(source: Source, name: str | None) -> tuple[list[pa.Array], list[str]]:
+    """The cells as text, and a note if there are other sheets."""
+    try:
+        import fastexcel
+    except ImportError:
+        raise DataError(f"{source.name} is a workbook. To read it, run: pip install 'fastsvm[excel]'") from None
+    try:
+        _check_size(source)
+        workbook = fastexcel.read_excel(source.content)
+        sheets = workbook.sheet_names
+        if name is not None and name not in sheets:
+            raise DataError(f"{source.name} has no sheet {quoted(name)}. Its sheets are {listed(sheets)}.")
+        for candidate in sheets if name is None else [name]:
+            sheet = workbook.load_sheet(candidate, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.height and (name is not None or sheet.visible == "visible"):
+                break
+        else:
+            raise DataError(f"{source.name} holds no rows. Check the step that made it, and any --sheet.")
+        numbers = workbook.load_sheet(candidate, header_row=None, skip_rows=0, dtypes="float")
+        columns = list(map(_with_all_digits, sheet.to_arrow().columns, numbers.to_arrow().columns))
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise DataError(
+            f"{source.name} is no workbook that can be read. If it is a zip archive, unpack it; if it is a model, "
+            "name the data in its place."
+        ) from error
+    if name is None and len(sheets) > 1:
+        return columns, [f"Read the sheet {quoted(candidate)} of {listed(sheets, 8)}. --sheet names another."]
+    return columns, []
+
+
+def _with_all_digits(words: Any, numbers: Any) -> pa.Array:
+    """fastexcel rounds a number that it turns into text to nine decimals."""
+    words = arrow.plain(words)
+    may_be_rounded = arrow.matches(words, r"-?\d+\.\d+|-?0") & arrow.to_numpy(numbers.is_valid())
+    return pc.if_else(arrow.from_numpy(may_be_rounded), arrow.as_text(numbers), words)
+
+
+def _check_size(source: Source) -> None:
+    """From the archive's directory and the extent that each sheet declares, before anything is unpacked."""
+    if not source.content.startswith(b"PK"):
+        return  # the old .xls format is not compressed
+    with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_WORKBOOK_BYTES:
+            raise DataError(
+                f"{source.name} unpacks to {size:,} bytes, and the limit is {MAX_WORKBOOK_BYTES:,}. Save it as CSV."
+            )
+        for member in archive.namelist():
+            if not member.startswith("xl/worksheets/"):
+                continue
+            with archive.open(member) as sheet:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', sheet.read(4096))
+            if corner and _column_number(corner[1]) * int(corner[2]) > MAX_SHEET_CELLS:
+                raise DataError(
+                    f"{source.name} has a sheet that reaches to {(corner[1] + corner[2]).decode()}, and the limit is "
+                    f"{MAX_SHEET_CELLS:,} cells. Delete any stray cells, or save the table as CSV."
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
