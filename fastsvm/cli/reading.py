@@ -18,7 +18,7 @@ reading_options = together(
     click.option("--skip-rows", type=int, metavar="N", help="Lines above the table."),
     click.option("--header-rows", type=int, metavar="N", help="Lines of the header, with any of units or types."),
     click.option("--quotes/--no-quotes", default=None, help='Whether " encloses cells, if that is unclear.'),
-    click.option("--sheet", metavar="NAME", help="Of a workbook. Default: the first."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook. Default: the first with a table."),
 )
 column_options = together(
     click.option("--target", metavar="COL", help="Default: label, target, class or y; without a header, the last."),

@@ -107,6 +107,8 @@ def test_a_workbook_reads_as_its_csv(files):
     assert "'first' of 'first', 'second'" in notes[0]
     assert notes[1] == "Skipped 3 lines above the table."
     assert files.matrix(path, {"sheet": "second"}) == [[1.234], [955], [870]]
+    covered = workbook(files.folder / "b.xlsx", cover=[["Exported today"]], data=[["v", "y"], [2, 0.5]])
+    assert files.matrix(covered) == [[2]]
     with pytest.raises(DataError, match="no sheet 'third'"):
         files.train(path, {"sheet": "third"})
 

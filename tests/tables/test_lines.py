@@ -97,7 +97,7 @@ def test_joined_files_repeat_their_header(files, rows):
         files.train(part + "label,x\na,up\n")
 
 
-@pytest.mark.parametrize("further", ["discrete\tdiscrete\tdiscrete\n\t\tclass\n", "type\tkind\t\n"])
+@pytest.mark.parametrize("further", ["discrete\tdiscrete\tdiscrete\n\t\tclass\n", "type\tkind\t\n", "-\t\t-\n"])
 def test_rows_of_types_are_no_data(files, further):
     content = "sky\twind\tplay\n" + further + "clear\tcalm\tyes\nrain\tgale\tno\n" * 4
     count = further.count("\n") + 1

@@ -70,7 +70,7 @@ def read_target(cells: Cells, task: Task | None) -> Target:
 
 def target_values(cells: Cells) -> Array:
     """A regression target as float64, with NaN for the missing."""
-    if cells.parsed[1].any():
+    if not should_be_numbers(cells):
         refuse_units(cells, _IF_CLASSES)
     return cells.numbers(
         "Correct it or pass it to --missing; if the target holds classes, use --task classify."

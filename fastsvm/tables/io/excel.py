@@ -50,13 +50,10 @@ def _read_sheet(source: Source, name: str | None) -> tuple[list[pa.Array], list[
         sheets = workbook.sheet_names
         if name is not None and name not in sheets:
             raise DataError(f"{source.name} has no sheet {quoted(name)}. Its sheets are {listed(sheets)}.")
-        for candidate in sheets if name is None else [name]:
-            sheet = workbook.load_sheet(candidate, header_row=None, skip_rows=0, dtypes="string")
-            if sheet.height and (name is not None or sheet.visible == "visible"):
-                break
-        else:
+        sheet = _choose_sheet(workbook, sheets if name is None else [name])
+        if not sheet.height:
             raise DataError(f"{source.name} holds no rows. Check the step that made it, and any --sheet.")
-        numbers = workbook.load_sheet(candidate, header_row=None, skip_rows=0, dtypes="float")
+        numbers = workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
         columns = list(map(_with_all_digits, sheet.to_arrow().columns, numbers.to_arrow().columns))
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise DataError(
@@ -64,8 +61,19 @@ def _read_sheet(source: Source, name: str | None) -> tuple[list[pa.Array], list[
             "name the data in its place."
         ) from error
     if name is None and len(sheets) > 1:
-        return columns, [f"Read the sheet {quoted(candidate)} of {listed(sheets, 8)}. --sheet names another."]
+        return columns, [f"Read the sheet {quoted(sheet.name)} of {listed(sheets, 8)}. --sheet names another."]
     return columns, []
+
+
+def _choose_sheet(workbook: Any, names: list[str]) -> Any:
+    """The first that is visible and more than a cover page, or else the one with the most rows."""
+    passed = []
+    for name in names:
+        sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        if sheet.height > 1 and sheet.width > 1 and sheet.visible == "visible":
+            return sheet
+        passed.append(sheet)
+    return max(passed, key=lambda sheet: sheet.height)
 
 
 def _with_all_digits(words: Any, numbers: Any) -> pa.Array:

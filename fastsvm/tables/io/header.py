@@ -89,6 +89,8 @@ def has_row_labels(rows: Rows, are_quoted: bool) -> bool:
 def count_further_header_rows(rows: Rows, categories: Collection[str]) -> int:
     """How many of the rows below the names are unlike the data in every cell, as rows of units or types are."""
     for count, row in enumerate(rows[:3]):
+        if len(row) > 1 and not "".join(row).strip("-"):
+            continue  # a ruler, or dashes in place of units
         below = rows[count + 1 :]
         cells = [(at, cell) for at, cell in enumerate(row[:_COLUMNS_COMPARED]) if not is_missing_number(cell)]
         if not all(_is_word(cell) and cell not in categories for _, cell in cells):
