@@ -16,6 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from bench.cases import synthetic
 from fastsvm import SVC
 from fastsvm.arrays import aligned
+from fastsvm.kernels.given import PrecomputedGram
 from fastsvm.runtime.threads import Threads
 from fastsvm.segments import Segments
 from fastsvm.solver import block, costs, plain, rounds, working_set
@@ -24,6 +25,7 @@ from fastsvm.solver.newton import Basis, newton_steps
 from fastsvm.solver.problem import Problem
 from fastsvm.solver.selection import Ranking, select
 from fastsvm.solver.smo import WORK_ROWS, Goal, smo
+from fastsvm.solver.solution import Stopping
 from tests.examples import blobs
 
 NEVER = 10**9
@@ -36,26 +38,27 @@ def curved(rows):
 
 # A constant, another value for it, and a fit that this changes: data and parameters.
 CHANGES = [
-    ("PLAIN_BUDGET_NS", 0.25e6, blobs(1000), {}),
-    ("PLAIN_BUDGET_NS", 4e6, curved(1000), {}),
+    ("PLAIN_BUDGET_NS", 0.25e6, curved(1000), {}),
+    ("PLAIN_BUDGET_NS", 4e6, curved(1000), {"C": 1000}),
     ("MOST_VARIABLES", 10_000, blobs(20_000, 10, spread=0.2), {"kernel": "linear"}),
     ("MOST_VARIABLES", NEVER, blobs(100_000, 10, spread=0.2), {"kernel": "linear"}),
     ("LEAST_ROWS", 1, blobs(1000, 1000, spread=15), {}),
-    ("LEAST_ROWS", 200, blobs(5000, 10, spread=0.2), {}),
+    ("LEAST_ROWS", 200, blobs(10_000, 10, spread=0.2), {}),
     ("ALL_ROWS_UP_TO", 0, blobs(1000, 20, 50), {}),
     ("ALL_ROWS_UP_TO", 256, blobs(2000, 20, 20), {}),
     ("STEPS_PER_VARIABLE", 10, blobs(400, 4, 10, spread=3), {"kernel": "linear", "C": 10}),
     ("STEPS_PER_VARIABLE", NEVER, blobs(400, 4, 10, spread=3), {"kernel": "linear", "C": 10}),
-    ("TRIAL_SEGMENT_FROM", NEVER, blobs(3000, 10, 6, spread=4), {}),
+    ("TRIAL_SEGMENT_FROM", NEVER, blobs(5400, 10, 10, spread=4), {"C": 0.01}),
+    ("TRIAL_SEGMENT_FROM", NEVER, blobs(3600, 10, 10), {}),
     ("TRIAL_SAMPLE_FROM", NEVER, curved(1500), {}),
     ("TRIAL_SAMPLE_FROM", NEVER, blobs(2500), {}),
     ("TRIAL_SAMPLE", 1000, curved(1500), {}),
     ("TRIAL_STEPS", 12, blobs(5000, 10, spread=0.2), {}),
     ("TRIAL_STEPS", 200, curved(1500), {}),
-    ("FLOAT32_FROM", 0, curved(350), {"C": 100}),
+    ("FLOAT32_FROM", 0, blobs(350, spread=3), {"C": 1000}),
     ("FLOAT32_FROM", 2500, curved(1500), {}),
-    ("SHRINKING_FROM", 0, curved(3000), {"C": 30}),
-    ("SHRINKING_FROM", 2500, curved(3000), {"C": 30}),
+    ("SHRINKING_FROM", 0, blobs(2000, spread=3), {"C": 100}),
+    ("SHRINKING_FROM", 2500, blobs(2000, spread=3), {"C": 100}),
     ("FIRST_BLOCK", 64, blobs(5000), {}),
     ("FIRST_BLOCK", 512, blobs(5000), {}),
     ("SMALL_BLOCK", 256, curved(12_000), {}),
@@ -110,6 +113,15 @@ def time_steps():
     active = np.arange(table.shape[1])
     least = min(timed(select, table, active, active[:0], 512, 1, Ranking(), Threads())[0] for _ in range(REPEATS))
     report(f"selection, for each of {active.size} variables", least / active.size, costs.SCAN_NS)
+
+    for size in (8, 64):
+        gram, _ = hard_block(size, np.float64)
+        signs = np.resize([1.0, -1.0], 500 * size)
+        bounds = np.minimum(signs, 0), np.maximum(signs, 0)
+        batch = Problem(Segments([size] * 500), np.arange(signs.size) % size, -signs, *bounds, 0 * signs)
+        arguments = PrecomputedGram(gram, Threads()), batch, Stopping(1e-3), Threads()
+        least = min(timed(plain.solve, *arguments)[0] for _ in range(REPEATS))
+        report(f"plain SMO, for each segment of {size}", least / 500, costs.plain_segment_ns(size**2, 1.0))
 
 
 def time_fit(data, parameters, name=None, value=None):

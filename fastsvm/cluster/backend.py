@@ -85,8 +85,6 @@ class ShardedBackend:
         return over(self.gram, self._held_rows).block(places, self._dtype, self.threads)
 
     def apply(self, variables: Array, betas: Array) -> None:
-        if self._queued_rows is not None:  # a request carries one batch of rows, so the queue must go with another
-            self._ask("float32_noise")
         with self._lock:
             self._beta[variables] = betas
         self._queued_rows = RemoteRows(variables, take(self._held_rows, np.searchsorted(self._held, variables)))

@@ -41,7 +41,7 @@ class Backend(Protocol):
         """The Gram block of the last offer, in the working precision."""
 
     def apply(self, variables: Array, betas: Array) -> None:
-        """Set these betas and update the active errors."""
+        """Set the betas of some variables of the last offer, and update the active errors. Once for each offer."""
 
     def shrink(self, extremes: Intervals) -> None:
         """Stop updating variables that rest on a bound with an error beyond their group's `KktStats.extremes`."""
