@@ -12,7 +12,10 @@ Task: TypeAlias = Literal["classify", "regress", "outliers"]
 
 TASKS = ("classify", "regress", "outliers")
 KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian")
+DECISIONS = ("scores", "probable")
 SCALINGS = ("standard", "range", "none")
+# By task. The first is the default.
+METRICS = {"classify": ("accuracy", "balanced_accuracy", "f1", "auc"), "regress": ("r2", "rmse", "mae")}
 # 1 / (sum of the column variances); 1 / (columns * variance of all values); 1 / columns
 GAMMA_RULES = ("variance", "scale", "auto")
 
@@ -32,6 +35,7 @@ class Settings:
     class_weight: Mapping[Any, float] | str | None = None
     scale: str | None = "none"
     probability: bool = False
+    decide: str = "scores"  # what picks the class: the scores, or the probabilities
     break_ties: bool = True  # by the pairs' scores; otherwise tied votes go to the first class, as in LIBSVM
     tol: float = 1e-3
     max_iter: int = -1
@@ -49,6 +53,8 @@ class Settings:
             check_number("gamma", self.gamma, "0 or more, or one of " + ", ".join(GAMMA_RULES), 0, math.inf, "[)")
         check_number("degree", self.degree, "a whole number from 0 to 1000", 0, 1000, "[]", whole=True)
         check_number("coef0", self.coef0, "a finite number", -math.inf, math.inf)
+        if math.inf == self.C and self.task == "regress":
+            raise SettingsError("C must be finite in a regression. Where an exact tube exists, a large C finds it.")
         if math.inf != self.C or self.task != "classify" or self.nu is not None:
             check_number("C", self.C, "above 0 and below 1e100, or infinite for a classifier's hard margin", 0, 1e100)
         if self.nu is not None or self.task == "outliers":
@@ -62,11 +68,14 @@ class Settings:
         check_number("seed", self.seed, "a whole number of 0 or more", 0, math.inf, "[)", whole=True)
         for name in ("probability", "break_ties", "shrinking"):
             _choice(name, getattr(self, name), (True, False))
+        _choice("decide", self.decide, DECISIONS)
         self._check_classes()
 
     def _check_classes(self) -> None:
         if self.task != "classify" and (self.probability or self.class_weight is not None):
             raise SettingsError("Probabilities and class weights are for classification only.")
+        if self.decide == "probable" and not self.probability:
+            raise SettingsError("decide='probable' picks the most probable class, and so needs probability=True.")
         if isinstance(self.class_weight, Mapping):
             for weight in self.class_weight.values():
                 check_number("A class weight", weight, "0 or more", 0, math.inf, "[)")
@@ -74,11 +83,6 @@ class Settings:
             isinstance(self.class_weight, str) and self.class_weight == "balanced"
         ):
             raise SettingsError(f"class_weight must be 'balanced' or a weight per label, not {self.class_weight!r}.")
-        if self.hard_margin and (self.kernel == "sigmoid" or (self.kernel == "poly" and self.coef0 < 0)):
-            raise SettingsError(
-                "The hard margin needs a positive semidefinite kernel, which sigmoid, and poly with a negative "
-                "coef0, are not. Choose another kernel, or a finite C."
-            )
 
     @property
     def hard_margin(self) -> bool:
@@ -86,6 +90,7 @@ class Settings:
 
     @property
     def formulation(self) -> str:
+        """The name of the record in fit/formulations that these settings select."""
         if self.task == "outliers":
             return "one-class SVM"
         if self.hard_margin:

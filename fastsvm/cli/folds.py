@@ -7,8 +7,8 @@ import click
 
 from fastsvm.cli.options import together
 from fastsvm.errors import SettingsError
-from fastsvm.search.plan import FOLDS, METRICS, Plan
-from fastsvm.settings import Settings
+from fastsvm.search.plan import FOLDS, Plan
+from fastsvm.settings import METRICS, Settings
 
 if TYPE_CHECKING:
     from fastsvm.fit.job import Job

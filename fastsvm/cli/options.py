@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fastsvm.errors import DataError, SettingsError
-from fastsvm.settings import GAMMA_RULES, KERNELS, SCALINGS, Settings
+from fastsvm.kernels.function import KERNEL_KINDS, kernel_named
+from fastsvm.settings import DECISIONS, GAMMA_RULES, KERNELS, SCALINGS, Settings
 from fastsvm.wording import listed, quoted
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ def together(*decorators: Decorator) -> Decorator:
 
 def gamma_value(text: str) -> float | str:
     return text if text in GAMMA_RULES else float(text)
+
+
+def decide_option(default: str) -> Decorator:
+    return click.option("--decide", type=click.Choice(DECISIONS), help=f"What picks the class. {default}")
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary.")
@@ -51,6 +56,7 @@ model_options = together(
     click.option("--class-weight", multiple=True, metavar="balanced|LABEL=W", help="Repeatable."),
     click.option("--scale", type=click.Choice(SCALINGS), help="Default: standard; none for text and --hard-margin."),
     click.option("--probability", is_flag=True, help="Also fit calibrated probabilities."),
+    decide_option("The default is the scores, with or without --probability."),
     click.option("--tol", type=float, metavar="X", help="The largest KKT violation to accept. Default: 0.001."),
     click.option("--seed", type=int, metavar="N", help="For folds. Default: 0."),
 )
@@ -74,6 +80,8 @@ def settings(options: dict[str, Any], dataset: "Dataset | None" = None) -> Setti
     if dataset is not None:
         given["task"] = dataset.task
     _refuse_conflicts(options, given.get("task"))
+    if options["decide"] == "probable":
+        given["probability"] = True
     if options["hard_margin"]:
         given["C"] = float("inf")
     if given.get("task") == "outliers":
@@ -82,22 +90,23 @@ def settings(options: dict[str, Any], dataset: "Dataset | None" = None) -> Setti
 
 
 def _refuse_conflicts(options: dict[str, Any], task: Any) -> None:
-    has_c, has_nu, kernel = options.get("C") is not None, options["nu"] is not None, options["kernel"] or "rbf"
+    has_c, has_nu, has_epsilon = (options.get(name) is not None for name in ("C", "nu", "epsilon"))
     conflicts = {
         "--hard-margin takes neither -C nor --nu.": options["hard_margin"] and (has_c or has_nu),
         "--hard-margin is for classification only.": options["hard_margin"] and task not in (None, "classify"),
         "--nu takes the place of -C in classification. Give one of them.": task == "classify" and has_c and has_nu,
         "--task outliers takes --nu, not -C.": task == "outliers" and has_c,
-        "--nu takes the place of --epsilon. Give one of them.": has_nu and options["epsilon"] is not None,
-        "--epsilon is for regression; add --task regress.": task not in (None, "regress")
-        and options["epsilon"] is not None,
-        "--kernel linear takes no --gamma.": options.get("gamma") is not None and kernel == "linear",
-        "--degree is for --kernel poly.": options["degree"] is not None and kernel != "poly",
-        "--coef0 is for --kernel poly or sigmoid.": options["coef0"] is not None and kernel not in ("poly", "sigmoid"),
+        "--nu takes the place of --epsilon. Give one of them.": has_nu and has_epsilon,
+        "--epsilon is for regression; add --task regress.": task not in (None, "regress") and has_epsilon,
     }
     for message, applies in conflicts.items():
         if applies:
             raise SettingsError(message)
+    kernel = kernel_named(options["kernel"] or KERNELS[0])
+    for name in ("gamma", "degree", "coef0"):
+        if options.get(name) is not None and name not in kernel.parameters:
+            takers = " or ".join(other for other in KERNELS if name in KERNEL_KINDS[other].parameters)
+            raise SettingsError(f"--kernel {kernel.name} takes no --{name}. --{name} is for --kernel {takers}.")
 
 
 def _class_weight(texts: tuple[str, ...], dataset: "Dataset | None") -> dict[Any, float] | str | None:

@@ -12,14 +12,15 @@ from fastsvm.cluster.dataset import StoredMatrix, add_counts
 from fastsvm.cluster.rows import join, over, stack, take
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.tile.layout import Rows
-from fastsvm.preprocess.scaling import HeldElsewhere, Scaling
+from fastsvm.preprocess.columns import Columns, columns_of, rows_at_hand
+from fastsvm.preprocess.scaling import Scaling, scale_training_rows
 
 PIECES, PIECE_CELLS = 256, 1 << 22  # the least number of pieces that statistics are summed by, and their largest size
 SAMPLE = 2048  # rows that the layout is chosen from
 BATCH_ROWS, BATCH_CELLS = 8192, 1 << 21  # the most sources that a shard is sent at once
 
 
-class ShardedMatrix(HeldElsewhere):
+class ShardedMatrix:
     """One shard of consecutive rows for each worker. Indexing it fetches rows."""
 
     def __init__(self, client: Client, source: Matrix | StoredMatrix) -> None:
@@ -78,10 +79,11 @@ class ShardedMatrix(HeldElsewhere):
     def batches(self, count: int) -> Iterable[slice]:
         return (slice(start, start + self.batch_rows) for start in range(0, count, self.batch_rows))
 
-    def columns(self, weights: Array) -> "_Columns":
-        return _Columns(self, weights)
+    def columns(self, weights: Array) -> Columns:
+        return _Columns(self, weights / weights.max())
 
-    def scaled(self, scaling: Scaling) -> "ShardedMatrix":
+    def scaled(self, scaling: Scaling, in_place: bool) -> "ShardedMatrix":
+        """The shards own their rows, so it is always in place."""
         self.ask_all("scale", scaling)
         self._done["scale"] = "scale", (scaling,)
         return self
@@ -111,11 +113,20 @@ class ShardedMatrix(HeldElsewhere):
             chosen = grown
 
 
+columns_of.register(ShardedMatrix, ShardedMatrix.columns)
+rows_at_hand.register(ShardedMatrix, ShardedMatrix.sample)
+scale_training_rows.register(ShardedMatrix, ShardedMatrix.scaled)
+
+
 class _Columns:
-    """As tables.scaling.DenseColumns. Sums are taken piece by piece, in order, whatever the number of shards."""
+    """Sums are taken piece by piece, in order, whatever the number of shards."""
+
+    used: Array | None = None
 
     def __init__(self, matrix: ShardedMatrix, weights: Array) -> None:
-        self.matrix, self.weights = matrix, weights
+        self.matrix = matrix
+        self.weights = weights
+        self.keeps_zeros = matrix.sparse
 
     def first_row(self) -> Array:
         return dense(self.matrix[self.weights.argmax(axis=0, keepdims=True)])[0].astype(np.float64)

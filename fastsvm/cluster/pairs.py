@@ -11,13 +11,13 @@ import numpy as np
 from fastsvm.cluster.connection import Client, workers
 from fastsvm.cluster.tasks import in_order, task_threads
 from fastsvm.fit.batches import Batch
-from fastsvm.fit.formulations import Fitted
-from fastsvm.fit.job import Job
+from fastsvm.fit.examples import Fitted
+from fastsvm.fit.formulations import Formulation
+from fastsvm.fit.job import Job, work_clock
 from fastsvm.fit.preparation import Prepared
 from fastsvm.fit.trainer import Trainer
-from fastsvm.fit.warm_start import WarmStart
+from fastsvm.fit.warm_start import Start
 from fastsvm.model.model import Model
-from fastsvm.settings import Settings
 
 TASKS_PER_THREAD = 8  # enough to even out pairs of unequal cost; a task for each small pair would cost more than it
 _setting_up = threading.Lock()
@@ -26,12 +26,12 @@ _setting_up = threading.Lock()
 @dataclass
 class _Work:
     data: Prepared
-    settings: Settings
+    formulation: Formulation
     warm: Model | None
     memory: float
     threads: int  # for each task
     deadline: float  # by the wall clock, which machines have in common
-    ready: tuple[Trainer, WarmStart | None] | None = None  # made by a worker's first task
+    ready: tuple[Trainer, Start | None] | None = None  # made by a worker's first task
 
     def __sizeof__(self) -> int:
         """Dask weighs a transfer, and a worker's memory, by this."""
@@ -48,9 +48,9 @@ def _fit(work: _Work, batches: list[Batch]) -> list[Fitted]:
     with _setting_up:
         if work.ready is None:
             trainer = Trainer(work.data, Job(threads, time_limit=max(0.0, work.deadline - time.time())))
-            work.ready = trainer, None if work.warm is None else WarmStart(work.warm, work.data, trainer.duplicates)
+            work.ready = trainer, trainer.start_from(work.warm)
     trainer, start = work.ready
-    return [trainer.fit_batch(batch, work.settings, start, work.memory, threads) for batch in batches]
+    return [trainer.fit_batch(batch, work.formulation, start, work.memory, threads) for batch in batches]
 
 
 class PairTrainer(Trainer):
@@ -58,20 +58,26 @@ class PairTrainer(Trainer):
         super().__init__(data, job)
         self.client = client
 
-    def _fit_batches(self, settings: Settings, start: WarmStart | None) -> list[Fitted]:
-        job, batches, threads = self.job, self.batches, workers(self.client).values()
-        size, each = math.ceil(len(batches) / (TASKS_PER_THREAD * sum(threads))), max(1, sum(threads) // len(batches))
-        tasks = [batches[at : at + size] for at in range(0, len(batches), size)]
-        memory = job.memory / min(max(threads), math.ceil(len(batches) / len(threads)))
-        deadline = time.time() + job.deadline - time.monotonic()
-        work = _Work(self.data, settings, start.model if start else None, memory, each, deadline)
+    def fit_batches(self, formulation: Formulation, warm: Model | None) -> list[Fitted]:
+        job, batches = self.job, self.batches
+        threads = list(workers(self.client).values())
+        task_size = math.ceil(len(batches) / (TASKS_PER_THREAD * sum(threads)))
+        tasks = [batches[at : at + task_size] for at in range(0, len(batches), task_size)]
+        at_once_per_worker = min(max(threads), math.ceil(len(batches) / len(threads)))
+        work = _Work(
+            data=self.data,
+            formulation=formulation,
+            warm=warm,
+            memory=job.memory / at_once_per_worker,
+            threads=max(1, sum(threads) // len(batches)),
+            deadline=time.time() + job.deadline - work_clock(),
+        )
         results: list[Fitted] = []
         if job.tracker:
-            job.tracker.plan(self.machines)  # folds are not seen from here
+            job.tracker.plan(len(self.sides))  # folds are not seen from here
         for fitted in chain.from_iterable(in_order(self.client, _fit, work, tasks, len(tasks))):
             results.append(fitted)
             if job.tracker:
-                job.tracker.finish(
-                    fitted.steps.size, fitted.violations[0], np.count_nonzero(fitted.support.owners == 0)
-                )
+                first_support = np.count_nonzero(fitted.support.owners == 0)
+                job.tracker.finish(fitted.steps.size, fitted.violations[0], first_support)
         return results

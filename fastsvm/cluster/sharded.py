@@ -5,12 +5,9 @@ import numpy as np
 from fastsvm.arrays import Array, Matrix
 from fastsvm.cluster.backend import ShardedBackend
 from fastsvm.cluster.matrix import ShardedMatrix
-from fastsvm.fit.formulations import Fitted
 from fastsvm.fit.trainer import Trainer
-from fastsvm.fit.warm_start import WarmStart
 from fastsvm.kernels.gram import Gram, RowWriter, TileGram
 from fastsvm.runtime.threads import Threads
-from fastsvm.settings import Settings
 from fastsvm.solver.backend import Backend, RemoteGram
 from fastsvm.solver.problem import Problem
 
@@ -45,19 +42,19 @@ class ShardedTrainer(Trainer):
 
     gram: TileGram
 
-    def _most_in_company(self) -> int:
-        return 0  # no rows are at hand
-
-    def _gram(self, matrix: Matrix) -> Gram:
+    def make_gram(self, matrix: Matrix) -> Gram:
         assert isinstance(matrix, ShardedMatrix)
         self.matrix = matrix
-        return matrix.share_gram(super()._gram)
+        return matrix.share_gram(super().make_gram)
 
-    def _row_keys(self) -> Array:
+    def machine_gram(self, rows: Array, memory: float) -> Gram:
+        return ShardedGram(self.matrix, self.gram, memory)
+
+    def row_keys(self) -> Array:
         return np.concatenate(self.matrix.ask_all("keys"))
 
-    def _fit_batches(self, settings: Settings, start: WarmStart | None) -> list[Fitted]:
-        return [self.fit_batch(batch, settings, start, self.job.memory, self.job.threads) for batch in self.batches]
+    def max_batched_rows(self) -> int:
+        return 0  # no rows are at hand
 
-    def cached_gram(self, rows: Array, memory: float) -> Gram:
-        return ShardedGram(self.matrix, self.gram, memory)
+    def max_side_by_side(self) -> int:
+        return 1  # the shards hold one machine at a time

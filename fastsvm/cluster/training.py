@@ -15,6 +15,7 @@ from fastsvm.errors import SettingsError
 from fastsvm.files import PathLike
 from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import TrainingData, prepare
+from fastsvm.kernels.function import Kernel
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
 from fastsvm.tables.options import ReadOptions, Roles
@@ -46,7 +47,7 @@ def fit_parquet(
 
 
 def fit(client: Client, data: TrainingData, settings: Settings, job: Job, warm: Model | None = None) -> Model:
-    """As learn.trainer.fit. The data's matrix may be a StoredMatrix."""
+    """As fit.trainer.fit. The data's matrix may be a StoredMatrix."""
     source: Any = data.matrix
     is_stored = isinstance(source, StoredMatrix)
     if _suits_tasks(client, data, settings, job):
@@ -60,7 +61,7 @@ def fit(client: Client, data: TrainingData, settings: Settings, job: Job, warm: 
 
 def _suits_tasks(client: Client, data: TrainingData, settings: Settings, job: Job) -> bool:
     """A task keeps its beta to itself until it ends, so a checkpoint needs shards."""
-    if callable(settings.kernel) or settings.kernel == "precomputed":
+    if Kernel.of(settings).is_given:
         if job.checkpoint:
             raise SettingsError("On a cluster, a precomputed or callable kernel takes no checkpoint.")
         return True

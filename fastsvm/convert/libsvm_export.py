@@ -24,20 +24,25 @@ _BLOCK_NUMBERS = 1 << 18  # turned into text at a time
 def export_model(model: Model, path: PathLike, range_path: PathLike) -> list[str]:
     """Write the model, and its scaling to `range_path` if it has any. Returns notes on what is left behind."""
     _refuse_what_does_not_fit(model)
+    order = model.machines.vector_classes.argsort(kind="stable")
     coefficients, rho = _expansion(model)
     with ExitStack() as stack:  # neither file is replaced until both are written
         stream = stack.enter_context(atomic_write(path))
         stream.write(_header(model, rho).encode())
-        stream.writelines(_vector_lines(model, coefficients))
+        stream.writelines(_vector_lines(model, coefficients, order))
         stream.flush()
         if model.scaling is not None:
-            stack.enter_context(atomic_write(range_path)).write(range_text(model.scaling).encode())
+            stack.enter_context(atomic_write(range_path)).write(
+                range_text(model.scaling, model.encoding.width).encode()
+            )
     return _notes(model)
 
 
 def _refuse_what_does_not_fit(model: Model) -> None:
     if model.kernel.name not in _KERNEL_WORDS:
         raise ModelError(f"LIBSVM has no {model.kernel.name} kernel. Train with another, such as rbf.")
+    if model.classes is not None and not model.machines.are_pairs:
+        raise ModelError("LIBSVM has a machine for each pair of classes, but this model has each against the rest.")
     if names := [column.name for column in model.encoding.columns or () if column.categories is not None]:
         raise ModelError(
             f"LIBSVM's files cannot hold categories, as in {listed(names, 5)}. "
@@ -62,13 +67,14 @@ def _are_c_ints(classes: Array) -> bool:
 
 
 def _expansion(model: Model) -> tuple[Array, Array]:
-    """LIBSVM's coefficients and rho. A regression's are in the target's units."""
-    machines, (offset, spread) = model.machines, model.target_scaling
+    """LIBSVM's coefficients, with a row for each vector, and rho. A regression's are in the target's units."""
+    coefficients, intercepts = model.machines.coefficients_by_class(), model.machines.intercepts
     if model.classes is not None:
-        return -machines.coefficients, machines.intercepts
-    if model.settings.task == "outliers":  # a score of exactly 0 is an inlier here, and an outlier there
-        return machines.coefficients, -np.nextafter(machines.intercepts, np.inf)
-    return spread * machines.coefficients, -(offset + spread * machines.intercepts)
+        return -coefficients, intercepts
+    if model.is_regression:
+        offset, spread = model.target_scaling
+        return spread * coefficients, -(offset + spread * intercepts)
+    return coefficients, -np.nextafter(intercepts, np.inf)  # a score of exactly 0 is an inlier here, and not there
 
 
 def _header(model: Model, rho: Array) -> str:
@@ -77,8 +83,8 @@ def _header(model: Model, rho: Array) -> str:
         "svm_type": [_SVM_WORDS[settings.task, settings.nu is not None]],
         "kernel_type": [kernel],
         **{name: [getattr(model.kernel, name)] for name in KERNEL_TYPES[kernel][1]},
-        "nr_class": [max(2, machines.counts.size)],
-        "total_sv": [machines.support.size],
+        "nr_class": [max(2, machines.class_count)],
+        "total_sv": [machines.vector_count],
         "rho": rho.tolist(),
     }
     if model.classes is not None:
@@ -89,14 +95,14 @@ def _header(model: Model, rho: Array) -> str:
     return "".join(f"{key} {' '.join(map(str, values))}\n" for key, values in lines.items()) + "SV\n"
 
 
-def _vector_lines(model: Model, coefficients: Array) -> Iterator[bytes]:
+def _vector_lines(model: Model, coefficients: Array, order: Array) -> Iterator[bytes]:
     vectors, base = model.machines.vectors, model.encoding.index_base
-    if model.kernel.name == "precomputed":  # a vector is 0:n, where feature n of a row is its kernel value
-        vectors, base = (model.machines.support + base)[:, None], 0
-    count = vectors.shape[0]
-    step = max(1, _BLOCK_NUMBERS * count // max(1, vectors.size + coefficients.size))
-    for start in range(0, count, step):
-        yield _lines(coefficients[:, start : start + step].T, vectors[start : start + step], base)
+    if model.kernel.is_precomputed:  # a vector is 0:n, where feature n of a row is its kernel value
+        vectors, base = vectors + base, 0
+    step = max(1, _BLOCK_NUMBERS * order.size // max(1, vectors.size + coefficients.size))
+    for start in range(0, order.size, step):
+        block = order[start : start + step]
+        yield _lines(coefficients[block], vectors[block], base)
 
 
 def _lines(coefficients: Array, vectors: Matrix, base: int) -> bytes:
@@ -126,6 +132,8 @@ def _notes(model: Model) -> list[str]:
         notes.append("Left behind the medians that fill missing cells. LIBSVM takes an absent feature for 0.")
     if classes is not None and classes.dtype.kind == "b":
         notes.append("The labels false and true became 0 and 1.")
-    if classes is not None and classes.size > 2 and model.settings.break_ties and model.calibration is None:
+    if classes is not None and classes.size > 2 and model.settings.break_ties and model.settings.decide == "scores":
         notes.append("Left behind the breaking of tied votes by score. LIBSVM gives them to the first class.")
+    if model.settings.probability and model.settings.decide == "scores":
+        notes.append("svm-predict -b 1 gives the probabilities, but then picks the most probable class.")
     return notes

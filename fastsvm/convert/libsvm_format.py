@@ -1,7 +1,7 @@
 """What both directions need to know of LIBSVM's model text. docs/libsvm.md is the user's view.
 
 LIBSVM's decision value is the kernel sum minus rho. For classes i < j a value above 0 means i, so it is the negative
-of our score, and a value of exactly 0 means j in both. Pairs and coefficients are laid out as in `Machines`.
+of our score, and a value of exactly 0 means j in both. model/libsvm_layout.py has the order of the coefficients.
 """
 
 from fastsvm.settings import Task

@@ -12,7 +12,9 @@ from fastsvm.convert.libsvm_range import DROPPED, Ranges, read_ranges
 from fastsvm.convert.libsvm_text import fault, numbers, open_text, read_vectors
 from fastsvm.errors import ModelError, SettingsError
 from fastsvm.files import PathLike
+from fastsvm.kernels.function import Kernel
 from fastsvm.limits import MAX_CLASSES, MAX_FEATURE_INDEX
+from fastsvm.model.libsvm_layout import read_layout
 from fastsvm.model.machines import Machines
 from fastsvm.model.model import Model
 from fastsvm.model.report import Report
@@ -26,14 +28,21 @@ from fastsvm.wording import counted, listed, quoted
 _KEYS = {"svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label", "nr_sv"}
 _PROBABILITY_KEYS = {"probA", "probB", "prob_density_marks"}
 _UNKNOWN_NU = 0.5  # the text holds neither C nor nu, and any nu marks the nu form
+# At the largest feasible nu, LIBSVM writes an infinite rho. A nu-SVC then divides by infinity, which leaves a pair no
+# coefficients and a rho of NaN, against which every comparison fails. Finite numbers give the same labels.
+_BEYOND_ANY_SUM = 1e300
+_INFINITE_RHOS = {"inf": _BEYOND_ANY_SUM, "-inf": -_BEYOND_ANY_SUM}
+_UNDEFINED_RHOS = dict.fromkeys(("nan", "-nan", "-nan(ind)"), _BEYOND_ANY_SUM)
 
 
-def import_model(path: PathLike, range_path: PathLike | None = None) -> tuple[Model, list[str]]:
+def import_model(
+    path: PathLike, range_path: PathLike | None = None, decide: str | None = None
+) -> tuple[Model, list[str]]:
     """The model, and notes on what differs. With `range_path` it takes data that has not been through svm-scale."""
     ranges = None if range_path is None else read_ranges(range_path)
     with open_text(path, "svm-train") as text:
         header = _Header(text)
-        model = _model(header, ranges)
+        model = _model(header, _settings(header, decide), ranges)
     check_model(model)
     return model, _notes(header, model, ranges)
 
@@ -77,13 +86,20 @@ class _Header:
     def numbers(self, key: str, count: int = 1, whole: bool = False) -> Array:
         return numbers(self.text, *self._line(key), count, whole)
 
+    def rho(self, count: int, substitutes: dict[str, float]) -> Array:
+        line, words = self._line("rho")
+        return numbers(self.text, line, [str(substitutes.get(word.lower(), word)) for word in words], count)
 
-def _settings(header: _Header) -> Settings:
+
+def _settings(header: _Header, decide: str | None) -> Settings:
     task, is_nu = header.choice("svm_type", SVM_TYPES)
     kernel, names = header.choice("kernel_type", KERNEL_TYPES)
     given: dict[str, Any] = {"gamma": 1.0}
     given |= {name: header.numbers(name, whole=name == "degree").item() for name in names}
     probability = task == "classify" and not header.lines.keys().isdisjoint(("probA", "probB"))
+    if decide == "probable" and not probability:
+        raise ModelError(f"{header.text.name} has no probabilities to decide by. Train it with -b 1, or drop --decide.")
+    given["decide"] = decide or ("probable" if probability else "scores")
     try:
         nu = _UNKNOWN_NU if is_nu else None
         return Settings(task, kernel, nu=nu, probability=probability, break_ties=False, **given)
@@ -106,40 +122,55 @@ def _groups(header: _Header, task: str) -> tuple[Array | None, Array]:
     return classes, counts
 
 
-def _model(header: _Header, ranges: Ranges | None) -> Model:
-    text, settings = header.text, _settings(header)
+def _model(header: _Header, settings: Settings, ranges: Ranges | None) -> Model:
+    text = header.text
     classes, counts = _groups(header, settings.task)
-    pairs, total = max(1, math.comb(counts.size, 2)), int(counts.sum())
-    rho, calibration = header.numbers("rho", pairs), None
+    pairs = max(1, math.comb(counts.size, 2))
+    total = int(counts.sum())
+    is_regression = settings.task == "regress"
+    substitutes = _INFINITE_RHOS if settings.nu is None else _INFINITE_RHOS | _UNDEFINED_RHOS
+    rho = header.rho(pairs, {} if is_regression else substitutes)
+    calibration = None
     if settings.probability:  # LIBSVM gives the earlier class 1 / (1 + exp(A * value + B))
         calibration = np.column_stack([-header.numbers("probA", pairs), header.numbers("probB", pairs)])
     coefficients, rows = read_vectors(text, max(1, counts.size - 1))
     if len(rows) != total:
         raise fault(text, f"it has {counted(len(rows), 'support vector')}, but total_sv is {total:,}")
-    vectors, support, encoding = (_serials if settings.kernel == "precomputed" else _features)(text, rows, ranges)
-    sign = 1 if classes is None else -1
-    unknown = np.full(total, np.inf), np.ones(pairs), np.zeros(pairs, np.int64)
-    machines = Machines(vectors, support, counts, sign * coefficients, -sign * rho, *unknown)
-    if settings.kernel == "linear" and settings.task != "outliers" and not _is_balanced(machines):
-        settings = replace(settings, kernel="poly", degree=1)  # the same function, computed without that assumption
-    report = Report("imported", 0, encoding.width, total, math.nan, math.nan, math.nan, math.nan)
-    weights = None if classes is None else np.ones(classes.size)
-    model = Model(settings, machines, report, encoding, None, classes, weights, calibration)
-    if ranges is not None:
-        target = (ranges.target_scaling if settings.task == "regress" else None) or model.target_scaling
-        model = replace(model, settings=replace(settings, scale="range"), scaling=ranges.scaling, target_scaling=target)
-    if classes is not None and classes.size == 2 and classes[0] > classes[1]:
-        return _zero_as_negative(_swapped(model))
-    return _zero_as_negative(model) if settings.task == "outliers" else model
+    read_rows = _serials if Kernel.of(settings).is_precomputed else _features
+    vectors, encoding = read_rows(text, rows, ranges)
+
+    # Our score is the negative of LIBSVM's for a pair of classes. But two classes are put in rising order, so that a
+    # positive score means the larger label, as in a model of our own. More keep their order, which decides tied votes.
+    is_reversed = classes is not None and classes.size == 2 and classes[0] > classes[1]
+    keeps_sign = classes is None or is_reversed
+    sign = 1 if keeps_sign else -1
+    intercepts = -sign * rho
+    if keeps_sign and not is_regression:  # LIBSVM tests score > 0 there, and we test score >= 0
+        intercepts = np.nextafter(intercepts, -np.inf)
+    if classes is not None and is_reversed:
+        classes = np.sort(classes)
+        calibration = None if calibration is None else calibration * [1, -1]
+    terms, sides = read_layout(counts, sign * coefficients)
+    model = Model(
+        settings=settings,
+        machines=Machines(vectors, terms, intercepts, sides),
+        report=Report("imported", 0, encoding.width, total),
+        encoding=encoding,
+        classes=classes,
+        class_weights=None if classes is None else np.ones(classes.size),
+        calibration=calibration,
+    )
+    return model if ranges is None else _with_ranges(model, ranges)
 
 
-def _is_balanced(machines: Machines) -> bool:
-    """The linear scorer takes each machine's coefficients to sum to 0. In a model cut down to its w they do not."""
-    expansions = (machines.expansion(pair)[1] for pair in machines.pairs)
-    return all(abs(values.sum()) <= 1e-12 * np.abs(values).sum() for values in expansions)
+def _with_ranges(model: Model, ranges: Ranges) -> Model:
+    model = replace(model, settings=replace(model.settings, scale="range"), scaling=ranges.scaling)
+    if model.is_regression and ranges.target_scaling is not None:
+        return replace(model, target_scaling=ranges.target_scaling)
+    return model
 
 
-def _features(text: Text, rows: SparseRows, ranges: Ranges | None) -> tuple[Matrix, Array, Encoding]:
+def _features(text: Text, rows: SparseRows, ranges: Ranges | None) -> tuple[Matrix, Encoding]:
     base = int(rows.indices.min(initial=1))
     width = int(rows.indices.max(initial=base)) + 1 - base
     if ranges is not None:
@@ -151,56 +182,35 @@ def _features(text: Text, rows: SparseRows, ranges: Ranges | None) -> tuple[Matr
                 "Give --range the file that scaled this model's training data."
             )
     encoding = Encoding(width, rows.is_sparse(width), index_base=base, drops_extra=ranges is not None)
-    return rows.matrix(base, width, encoding.sparse), np.arange(len(rows), dtype=np.int64), encoding
+    return rows.matrix(base, width, encoding.sparse), encoding
 
 
-def _serials(text: Text, rows: SparseRows, ranges: Ranges | None) -> tuple[Matrix, Array, Encoding]:
+def _serials(text: Text, rows: SparseRows, ranges: Ranges | None) -> tuple[Matrix, Encoding]:
     """A vector is `0:n` for training row n. LIBSVM's rows of kernel values start with a feature 0, so n is a column."""
     if ranges is not None:
         raise ModelError(f"{text.name} has a precomputed kernel, whose values are not scaled. Drop --range.")
     serials = rows.values
     if (np.diff(rows.ends) != 1).any() or rows.indices.any() or ((serials < 1) | (serials > MAX_FEATURE_INDEX)).any():
         raise fault(text, "each vector of a precomputed kernel must be 0:ROW")
-    encoding = Encoding(int(serials.max(initial=0)) + 1, index_base=0)
-    return np.empty((len(rows), 0)), serials.astype(np.int64), encoding
-
-
-def _swapped(model: Model) -> Model:
-    """Two classes in rising order, so that a positive score means the larger label, as in a model of our own.
-
-    More classes stay in LIBSVM's order, since that decides tied votes.
-    """
-    old = model.machines
-    order = np.roll(np.arange(old.support.size), -old.counts[0])
-    machines = replace(
-        old,
-        vectors=old.vectors[order],
-        support=old.support[order],
-        counts=old.counts[::-1].copy(),
-        coefficients=-old.coefficients[:, order],
-        intercepts=-old.intercepts,
-    )
-    calibration = None if model.calibration is None else model.calibration * [1, -1]
-    return replace(model, machines=machines, classes=np.sort(np.asarray(model.classes)), calibration=calibration)
-
-
-def _zero_as_negative(model: Model) -> Model:
-    """Here LIBSVM tests score > 0 where we test score >= 0. One step down in the last digit makes them the same."""
-    return replace(model, machines=replace(model.machines, intercepts=np.nextafter(model.machines.intercepts, -np.inf)))
+    return np.floor(serials)[:, None], Encoding(int(serials.max(initial=0)) + 1, index_base=0)
 
 
 def _notes(header: _Header, model: Model, ranges: Ranges | None) -> list[str]:
-    task, scales_target = model.settings.task, ranges is not None and ranges.target_scaling is not None
-    notes = {
-        "The model scales rows itself: give it data that has not been through svm-scale.": ranges is not None,
-        "Predictions are in the target's own units; svm-predict gives them scaled.": scales_target
-        and task == "regress",
-        "Left behind the range file's y section, which is for regression.": scales_target and task != "regress",
-        "If the training data went through svm-scale, scale new data alike, or convert with --range.": ranges is None
-        and model.settings.kernel != "precomputed",
-        "It predicts the most probable class, as svm-predict -b 1 does.": model.settings.probability,
-        "Left behind the probability figures, which fastsvm has for classes only.": task != "classify"
-        and not _PROBABILITY_KEYS.isdisjoint(header.lines),
-        "The last line has no line end. If the file was cut short, its last vector is wrong.": header.text.is_cut,
-    }
-    return [note for note, applies in notes.items() if applies]
+    notes = []
+    if ranges is not None:
+        notes.append("The model scales rows itself: give it data that has not been through svm-scale.")
+        if ranges.target_scaling is not None and model.is_regression:
+            notes.append("Predictions are in the target's own units; svm-predict gives them scaled.")
+        elif ranges.target_scaling is not None:
+            notes.append("Left behind the range file's y section, which is for regression.")
+    elif not model.kernel.is_precomputed:
+        notes.append("If the training data went through svm-scale, scale new data alike, or convert with --range.")
+    if model.settings.decide == "probable":
+        notes.append("It predicts the most probable class, as svm-predict -b 1 does. For votes, add --decide scores.")
+    if model.classes is None and not _PROBABILITY_KEYS.isdisjoint(header.lines):
+        notes.append("Left behind the probability figures, which fastsvm has for classes only.")
+    if (np.abs(model.machines.intercepts) > _BEYOND_ANY_SUM / 2).any():
+        notes.append("A rho is not finite, so its machine gives every row the same answer, as it does in LIBSVM.")
+    if header.text.is_cut:
+        notes.append("The last line has no line end. If the file was cut short, its last vector is wrong.")
+    return notes

@@ -29,11 +29,13 @@ class Ranges:
     target_scaling: tuple[float, float] | None
 
 
-def range_text(scaling: Scaling) -> str:
+def range_text(scaling: Scaling, width: int) -> str:
     """Onto [0, 1], so that a zero offset keeps zeros zero. A constant column is listed too, or it would be dropped."""
-    kept = np.flatnonzero(scaling.factor != DROPPED)
-    low = scaling.offset[kept]
-    rows = zip((kept + 1).tolist(), low.tolist(), (low + 1 / scaling.factor[kept]).tolist(), strict=True)
+    is_kept = scaling.factor != DROPPED
+    columns = np.arange(width) if scaling.columns is None else scaling.columns
+    low = scaling.offset[is_kept]
+    high = low + 1 / scaling.factor[is_kept]
+    rows = zip((columns[is_kept] + 1).tolist(), low.tolist(), high.tolist(), strict=True)
     return "x\n0 1\n" + "".join(f"{index} {start!r} {stop!r}\n" for index, start, stop in rows)
 
 

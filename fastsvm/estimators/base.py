@@ -8,7 +8,8 @@ from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -46,7 +47,11 @@ class BaseSVM(BaseEstimator):
         self.__dict__.update({name: value for name, value in parameters.items() if name != "self"})
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """A weight of 0 equals leaving the row out, and a weight of 2 equals repeating it."""
+        """Fit to the rows of X, an array, a DataFrame or a sparse matrix, and prove the result optimal.
+
+        A weight of 0 equals leaving the row out, and a weight of 2 equals repeating it. If the fit stops
+        before it has converged, there is a ConvergenceWarning.
+        """
         job = self._job()
         settings = Settings(self._task, **self._settings())
         with self._unchanged_on_failure():
@@ -117,49 +122,62 @@ class BaseSVM(BaseEstimator):
     @property
     def _sign(self) -> int:
         """For three classes or more, scikit-learn's pair scores are positive for the earlier class."""
-        return -1 if self._model.machines.counts.size > 2 else 1
+        machines = self._model.machines
+        return -1 if machines.count > 1 and machines.are_pairs else 1
 
     @property
     def report_(self) -> Report:
+        """How the fit ended: `status`, `kkt_violation`, `dual_objective`, `duality_gap` and more."""
         return self._model.report
 
     @property
     def fit_status_(self) -> int:
+        """0 if the fit converged, otherwise 1."""
         return int(self.report_.status != "converged")
 
     @property
     def n_iter_(self) -> Any:
-        steps = self._model.machines.steps
-        return steps if self._task == "classify" else int(steps[0])
+        """The solver's steps; for a classifier, in each machine."""
+        dual = self._model.machines.dual
+        assert dual is not None
+        return int(dual.steps[0]) if self._model.classes is None else dual.steps
 
     @property
     def support_(self) -> Array:
-        return self._model.machines.support.astype(np.int32)
+        """The training row of each support vector."""
+        return self._model.machines.vector_numbers.astype(np.int32)
 
     @property
     def n_support_(self) -> Array:
+        """How many support vectors each class has."""
         return self._model.machines.counts.astype(np.int32)
 
     @property
     def support_vectors_(self) -> Matrix:
-        return np.empty((0, 0)) if self.kernel == "precomputed" else self._like_input(self._model.machines.vectors)
+        """Grouped by class. Empty for a precomputed kernel."""
+        return np.empty((0, 0)) if self._model.kernel.is_precomputed else self._like_input(self._model.machines.vectors)
 
     @property
     def dual_coef_(self) -> Matrix:
-        return self._like_input(self._sign * self._model.machines.coefficients + 0.0)
+        """y alpha for each support vector, in scikit-learn's layout."""
+        return self._like_input(self._sign * self._model.machines.coefficients_by_class().T + 0.0)
 
     @property
     def intercept_(self) -> Array:
+        """b for each machine."""
         return read_only(self._sign * self._model.machines.intercepts)
 
     @property
     def coef_(self) -> Matrix:
-        if self._model.settings.kernel != "linear":
+        """w for each machine. Only the linear kernel has it."""
+        if not self._model.kernel.has_hyperplane:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._like_input(self._sign * self._model.machines.hyperplanes(self._task != "outliers"))
+        return self._like_input(self._sign * self._model.machines.hyperplanes())
 
     def _like_input(self, matrix: Matrix) -> Matrix:
-        return csr_matrix(matrix) if self._model.encoding.sparse else read_only(matrix)
+        if not self._model.encoding.sparse:
+            return read_only(matrix)
+        return csr_array(matrix) if get_config().get("sparse_interface") == "sparray" else csr_matrix(matrix)
 
     def __getstate__(self) -> dict[str, Any]:
         """A connection cannot be stored, and a fitted model needs none. An address can."""
@@ -177,8 +195,8 @@ class BaseSVM(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.pairwise = inputs.is_precomputed(self)
+        tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
 

@@ -13,13 +13,19 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 
 from fastsvm.arrays import Array, Matrix, csr, distinct, is_sparse
 from fastsvm.errors import DataError
+from fastsvm.kernels.function import Precomputed
+
+
+def is_precomputed(estimator: Any) -> bool:
+    """From the parameter as it was given, which has not been checked yet."""
+    return estimator.kernel == Precomputed.name
 
 
 def features(estimator: Any, data: Any, reset: bool) -> Matrix:
     """A finite float32 or float64 array, or CSR. With `reset`, the estimator notes the columns."""
-    if is_sparse(data) and estimator.kernel == "precomputed":
+    if is_sparse(data) and is_precomputed(estimator):
         raise TypeError("Sparse precomputed kernels are not supported.")
-    is_checked_later = reset and estimator.kernel == "precomputed"  # with its symmetry, in one pass over it
+    is_checked_later = reset and is_precomputed(estimator)  # with its symmetry, in one pass over it
     if _is_plain(data, is_checked_later) and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = data.shape[1]

@@ -40,11 +40,14 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         return self._ask(Model.predict, X)
 
     def decision_function(self, X: Any) -> Array:
+        """A score that is 0 or more for an inlier."""
         return self._ask(Model.decision_function, X)
 
     def score_samples(self, X: Any) -> Array:
+        """The score without its offset."""
         return self.decision_function(X) + self.offset_
 
     @property
     def offset_(self) -> Array:
+        """The value of `score_samples` on the boundary."""
         return -self.intercept_

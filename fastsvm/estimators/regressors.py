@@ -13,6 +13,7 @@ class BaseSVR(RegressorMixin, BaseSVM):
     _task = "regress"
 
     def predict(self, X: Any) -> Array:
+        """A value for each row of X."""
         return self._ask(Model.predict, X)
 
 

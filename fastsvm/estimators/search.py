@@ -37,6 +37,10 @@ class _Scoring:
     def __call__(self, model: Model, matrix: Matrix, target: Array, weights: Array | None) -> float:
         settings = model.settings
         estimator = self.kind(C=settings.C, kernel=settings.kernel, gamma=settings.gamma, n_jobs=1)
+        if isinstance(estimator, SVC):
+            estimator.set_params(
+                probability=settings.probability, decide=settings.decide, break_ties=settings.break_ties
+            )
         estimator.__dict__.update(model_=model, n_features_in_=model.encoding.width)
         try:
             return self.scorer(estimator, matrix, target, **({} if weights is None else {"sample_weight": weights}))
@@ -185,6 +189,7 @@ class SVCCV(BaseSearch, BaseSVC):
         verbose: bool | int = False,
         max_iter: int = -1,
         probability: bool = False,
+        decide: str = "scores",
         class_weight: Mapping[Any, float] | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool | str = "auto",

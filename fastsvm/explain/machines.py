@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix, dense
-from fastsvm.model.machines import Machines
+from fastsvm.fit.formulations.conditions import AT_BOUND
 from fastsvm.model.model import Model
 from fastsvm.preprocess.scaling import WIDE
-from fastsvm.runtime.resources import usable_cores
 from fastsvm.runtime.threads import Threads
 
-AT_BOUND = 1 - 1e-12  # the division by the margin rounds alpha and its bound separately
+BATCH_ROWS = 8192  # scored at a time
 
 
 class Hyperplane(NamedTuple):
@@ -28,116 +27,120 @@ class Hyperplane(NamedTuple):
 class Explanation:
     """One machine. Its vectors are in the order of their row numbers."""
 
-    pair: tuple[int, int]
+    sides: list[str]  # the labels of a negative and of a positive score; none where there are no classes
     support: Array
     alpha: Array  # as in the dual, so over a scaled target
     coefficients: Array  # of the kernel values in the score, in the target's units
     at_bound: Array | None  # None where the bounds are not known
     b: float
-    norm: float  # |w| in the space where the machine was fitted; NaN if it is unknown or the kernel gives it none
+    norm: float
     margin_width: float
     hyperplane: Hyperplane | None
 
 
-def own_machines(machines: Machines) -> Array:
-    """For each class, the machines that it takes part in, in the order of the rows of `coefficients`."""
-    count = machines.counts.size
-    own = np.zeros((count, max(1, count - 1)), np.intp)
-    first, second = np.triu_indices(count, 1)
-    own[first, second - 1] = own[second, first] = np.arange(first.size)
-    return own
+class Explanations:
+    """The figures of all machines as arrays. One machine's detail is made when it is asked for by number."""
+
+    def __init__(self, model: Model, vector_scores: Array | None, threads: Threads) -> None:
+        """`vector_scores`, from `Model.own_scores`, spare a pass over the kernel."""
+        self.model = model
+        self.side_names = side_names(model)
+        self.planes = model.machines.hyperplanes() if model.kernel.has_hyperplane else None
+        if self.planes is not None:
+            squares = (self.planes * self.planes).sum(axis=1)
+        else:
+            squares = _squared_norms(model, _vector_scores(model, threads) if vector_scores is None else vector_scores)
+        # |w| in the space where the machine was fitted; NaN if it is unknown or the kernel gives it none.
+        self.norms = np.sqrt(np.where(squares >= 0, squares, np.nan))
+        self.margin_widths = _margin_widths(model, self.norms)
+
+    def __len__(self) -> int:
+        return self.model.machines.count
+
+    def __getitem__(self, machine: int) -> Explanation:
+        machines, dual = self.model.machines, self.model.machines.dual
+        mean, spread = self.model.target_scaling
+        positions, beta = machines.terms.of_machine(machine)
+        support = positions if dual is None else dual.rows[positions]
+        order = support.argsort()
+        alpha = np.abs(beta[order])
+        at_bound = None if dual is None else alpha >= AT_BOUND * dual.bounds[positions[order]] / dual.divisors[machine]
+        hyperplane, shift = None, 0.0
+        if self.planes is not None:
+            hyperplane, shift = _hyperplane(self.model, self.planes[machine : machine + 1])
+        return Explanation(
+            sides=[self.side_names[code] for code in machines.sides[machine].tolist()] if self.side_names else [],
+            support=support[order],
+            alpha=alpha,
+            coefficients=spread * beta[order],
+            at_bound=at_bound,
+            b=mean + spread * float(machines.intercepts[machine]) - shift,
+            norm=float(self.norms[machine]),
+            margin_width=float(self.margin_widths[machine]),
+            hyperplane=hyperplane,
+        )
 
 
-def vector_classes(machines: Machines) -> Array:
-    return np.repeat(np.arange(machines.counts.size), machines.counts)
-
-
-def squared_norms(model: Model, scores: Array) -> Array:
-    """|w|^2 = beta' K beta for each machine, from the scores of each vector in its class's own machines."""
-    machines = model.machines
-    own = own_machines(machines)[vector_classes(machines)]
-    terms = machines.coefficients.T * (scores - machines.intercepts[own])
-    return np.bincount(own.ravel(), terms.ravel(), machines.intercepts.size)
+def side_names(model: Model) -> list[str]:
+    """Indexed by the codes in `Machines.sides`, where REST is the last."""
+    return [*model.labels, "(the rest)"] if model.labels else []
 
 
 def tube(model: Model) -> float:
-    """A regression's epsilon in the target's units. LIBSVM's files do not hold it."""
-    epsilon = model.settings.epsilon
-    return math.nan if epsilon is None or model.report.status == "imported" else epsilon
+    """A regression's epsilon in the target's units; NaN where the model does not know it."""
+    return math.nan if model.settings.epsilon is None else model.settings.epsilon
 
 
 def margin_space(model: Model) -> str:
     """Where the margin's width is measured."""
-    if model.settings.task == "regress":
+    if model.is_regression:
         return "target"
-    return "kernel" if model.kernel.name != "linear" else "input" if model.scaling is None else "scaled"
+    if not model.kernel.has_hyperplane:
+        return "kernel"
+    return "input" if model.scaling is None else "scaled"
 
 
-def explain_machines(model: Model, vector_scores: Array | None = None, threads: int | None = None) -> list[Explanation]:
-    """`vector_scores`, as `squared_norms` takes them, spare a pass over the kernel."""
+def _vector_scores(model: Model, threads: Threads) -> Array:
     machines = model.machines
-    planes = machines.hyperplanes(model.settings.task != "outliers") if model.kernel.name == "linear" else None
-    if planes is not None:
-        squares = (planes * planes).sum(axis=1)
-    else:
-        squares = squared_norms(model, _vector_scores(model, threads) if vector_scores is None else vector_scores)
-    norms = np.sqrt(np.where(squares >= 0, squares, np.nan))
-    return [
-        _explain(model, at, pair, float(norms[at]), None if planes is None else planes[at : at + 1])
-        for at, pair in enumerate(machines.pairs)
-    ]
-
-
-def _vector_scores(model: Model, threads: int | None) -> Array:
-    machines, step = model.machines, model.batch_rows
-    own = own_machines(machines)[vector_classes(machines)]
-    scores, pool = np.full(own.shape, np.nan), Threads(usable_cores(threads))
-    if model.kernel.name != "precomputed":  # whose values a model does not hold
-        for rows in (slice(start, start + step) for start in range(0, len(own), step)):
-            scores[rows] = np.take_along_axis(model.scorer.scores(machines.vectors[rows], pool), own[rows], axis=1)
+    scores = np.full((machines.vector_count, machines.by_class.shape[1]), np.nan)
+    if not model.kernel.is_precomputed:  # whose values a model does not hold
+        for start in range(0, len(scores), BATCH_ROWS):
+            rows = slice(start, start + BATCH_ROWS)
+            scores[rows] = model.own_scores(machines.vectors[rows], machines.vector_classes[rows], threads)
     return scores
 
 
-def _explain(model: Model, at: int, pair: tuple[int, int], norm: float, plane: Matrix | None) -> Explanation:
-    machines, (mean, spread) = model.machines, model.target_scaling
-    positions, beta = machines.expansion(pair)
-    order = machines.support[positions].argsort()
-    positions, beta, b = positions[order], beta[order], float(machines.intercepts[at])
-    alpha, width = np.abs(beta), _margin_width(model, b, norm)
-    at_bound = alpha >= AT_BOUND * machines.bounds[positions] / machines.divisors[at]
-    hyperplane, shift = (None, 0.0) if plane is None else _hyperplane(model, plane)
-    return Explanation(
-        pair=pair,
-        support=machines.support[positions],
-        alpha=alpha,
-        coefficients=spread * beta,
-        at_bound=None if model.report.status == "imported" else at_bound,
-        b=mean + spread * b - shift,
-        norm=norm,
-        margin_width=width,
-        hyperplane=hyperplane,
-    )
+def _squared_norms(model: Model, vector_scores: Array) -> Array:
+    """|w|^2 = beta' K beta for each machine."""
+    machines = model.machines
+    own = machines.by_class[machines.vector_classes]
+    products = machines.coefficients_by_class() * (vector_scores - machines.intercepts[own])
+    return np.bincount(own.ravel(), products.ravel(), machines.count)
 
 
-def _margin_width(model: Model, b: float, norm: float) -> float:
+def _margin_widths(model: Model, norms: Array) -> Array:
     """Between the two margins, across the tube, or from the origin to the boundary of the one class."""
-    if model.settings.task == "regress":
-        return 2 * tube(model)
-    return (-b if model.classes is None else 2.0) / norm if norm else math.inf
+    if model.is_regression:
+        return np.array([2 * tube(model)])
+    in_scores = -model.machines.intercepts if model.classes is None else 2.0
+    return np.divide(in_scores, norms, np.full(norms.size, np.inf), where=norms != 0)
 
 
 def _hyperplane(model: Model, plane: Matrix) -> tuple[Hyperplane, float]:
     """w . (x - offset) * factor is the user's w . x less a shift, which goes into b."""
-    encoding, scaling = model.encoding, model.scaling
+    encoding = model.encoding
     if isinstance(plane, np.ndarray) or encoding.width <= WIDE:
-        columns, scaled = np.arange(encoding.width), dense(plane)[0]
+        columns = np.arange(encoding.width)
+        scaled = dense(plane)[0]
     else:
         order = plane.indices.argsort()
-        columns, scaled = plane.indices[order], plane.data[order]
+        columns = plane.indices[order]
+        scaled = plane.data[order]
     if encoding.columns is None:  # there may be a hundred million of them
         features = list(map(str, (columns + encoding.index_base).tolist()))
     else:
         names = encoding.feature_names()
         features = [names[column] for column in columns.tolist()]
-    w = model.target_scaling[1] * scaled * (1.0 if scaling is None else scaling.factor[columns]) + 0.0
-    return Hyperplane(features, w, np.abs(scaled)), 0.0 if scaling is None else float(w @ scaling.offset[columns])
+    offset, factor = (0.0, 1.0) if model.scaling is None else model.scaling.at(columns)
+    w = model.target_scaling[1] * scaled * factor + 0.0
+    return Hyperplane(features, w, np.abs(scaled)), float((w * offset).sum())

@@ -1,62 +1,68 @@
-"""Which pairs of classes are fitted together. A large pair is alone; small ones of like size share one call."""
+"""Which machines are fitted together. A large one is alone; small ones of like size share one compiled call."""
 
 from typing import TypeAlias
 
 import numpy as np
 
 from fastsvm.arrays import Array
-from fastsvm.fit.formulations import Fitted, Support
-from fastsvm.model.machines import class_pairs
-from fastsvm.model.terms import pair_number
+from fastsvm.fit.examples import Fitted, Support
 from fastsvm.segments import Segments, ranges
 
-Batch: TypeAlias = Array  # a row for each pair, with its earlier class first
+Batch: TypeAlias = Array  # the numbers of its machines
 
-MOST_PAIRS, MOST_ROWS = 512, 20_000  # in a batch
+MOST_MACHINES = 512  # in a batch
+MOST_ROWS = 20_000  # of all its machines together
 
 
 class Members:
-    """The rows of each class that take part. A task without classes has one."""
+    """The rows that take part in each machine: those of its two classes whose weight is above 0."""
 
-    def __init__(self, weights: Array, codes: Array, classes: int) -> None:
-        self._all, self._apart = weights.nonzero()[0], weights.size
-        own = codes[self._all].astype(np.uint16)  # which NumPy sorts by counting
-        self.sizes = np.bincount(own, minlength=classes)
-        if classes > 2:
-            self._by_class, self._firsts = self._all[own.argsort(kind="stable")], self.sizes.cumsum() - self.sizes
+    def __init__(self, sides: Array, codes: Array, weights: Array) -> None:
+        self.sides = sides
+        self._rows = weights.nonzero()[0]
+        self._row_count = weights.size
+        self.sizes = np.array([self._rows.size])
+        if len(sides) > 1:
+            own = codes[self._rows].astype(np.uint16)  # which NumPy sorts by counting
+            self._by_class = self._rows[own.argsort(kind="stable")]
+            self._class_sizes = np.bincount(own, minlength=sides[-1, 1] + 1)
+            self._class_starts = self._class_sizes.cumsum() - self._class_sizes
+            self.sizes = self._class_sizes[sides[:, 0]] + self._class_sizes[sides[:, 1]]
 
     def of(self, batch: Batch) -> tuple[Segments, Array]:
-        """Each pair's rows, rising."""
-        if self.sizes.size <= 2:
-            return Segments([self._all.size]), self._all
-        sizes = self.sizes[batch]
-        runs, places = Segments(sizes[:, 0] + sizes[:, 1]), ranges(self._firsts[batch].ravel(), sizes.ravel())
-        apart = runs.owners * self._apart
-        return runs, np.sort(self._by_class[places] + apart) - apart
+        """Each machine's rows, rising."""
+        segments = Segments(self.sizes[batch])
+        if len(self.sides) == 1:
+            return segments, self._rows
+        classes = self.sides[batch].ravel()
+        rows = self._by_class[ranges(self._class_starts[classes], self._class_sizes[classes])]
+        apart = segments.owners * self._row_count  # so that one sort orders each machine's rows
+        return segments, np.sort(rows + apart) - apart
 
-    def batches(self, small: int) -> list[Batch]:
-        """The largest pairs first. One of more than `small` rows is alone."""
-        pairs = class_pairs(self.sizes.size)
-        if len(pairs) == 1:
-            return [pairs]
-        rows = self.sizes[pairs[:, 0]] + self.sizes[pairs[:, 1]]
-        order = (-rows).argsort(kind="stable")
-        pairs, rows, batches, first = pairs[order], rows[order], [], 0
-        while first < len(pairs):
-            most = 1 if rows[first] > small else min(MOST_PAIRS, MOST_ROWS // rows[first])
-            count = np.count_nonzero(rows[first : first + most] + 32 > 0.7 * rows[first])  # each costs as the first
-            batches.append(pairs[first : first + count])
-            first += int(count)
+    def batches(self, max_batched_rows: int) -> list[Batch]:
+        """The largest machines first. One of more than `max_batched_rows` is alone."""
+        order = (-self.sizes).argsort(kind="stable")
+        if order.size == 1:
+            return [order]
+        sizes = self.sizes[order]
+        batches = []
+        first = 0
+        while first < order.size:
+            most = 1 if sizes[first] > max_batched_rows else min(MOST_MACHINES, MOST_ROWS // sizes[first])
+            # Each costs as much as the first, so one that is much smaller waits for the next batch.
+            count = int(np.count_nonzero(sizes[first : first + most] + 32 > 0.7 * sizes[first]))
+            batches.append(order[first : first + count])
+            first += count
         return batches
 
 
-def join(batches: list[Batch], parts: list[Fitted], classes: int) -> Fitted:
-    """As one batch, with the machines in a model's order. The support vectors stay in theirs."""
-    if classes <= 2:
+def join(batches: list[Batch], parts: list[Fitted]) -> Fitted:
+    """As one batch, with the machines in the model's order. The support vectors stay in theirs."""
+    if len(parts) == 1 and batches[0].size == 1:
         return parts[0]
-    pairs, (supports, *figures) = np.concatenate(batches), zip(*parts, strict=True)
-    numbers = pair_number(pairs[:, 0], pairs[:, 1], classes)
-    owners, rows, coefficients = map(np.concatenate, zip(*supports, strict=True))
-    owners += np.cumsum([0, *map(len, batches[:-1])]).repeat([support.rows.size for support in supports])
-    order = numbers.argsort()
-    return Fitted(Support(numbers[owners], rows, coefficients), *(np.concatenate(each)[order] for each in figures))
+    supports, *figures = zip(*parts, strict=True)
+    owners = np.concatenate([batch[support.owners] for batch, support in zip(batches, supports, strict=True)])
+    rows = np.concatenate([support.rows for support in supports])
+    coefficients = np.concatenate([support.coefficients for support in supports])
+    order = np.concatenate(batches).argsort()
+    return Fitted(Support(owners, rows, coefficients), *(np.concatenate(figure)[order] for figure in figures))

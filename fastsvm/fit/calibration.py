@@ -1,100 +1,125 @@
-"""Platt scaling: a sigmoid from a machine's score to a probability, fitted on scores of held-out examples."""
+"""Probabilities: each machine's scores for rows that it was not trained on, and a sigmoid fitted to those.
 
-import math
-from collections.abc import Callable
-from typing import NamedTuple
+The folds are fitted as the model is, class weights included. The sigmoid sees only the rows' own weights, so that it
+describes the real frequencies of the classes.
+"""
 
 import numpy as np
 
 from fastsvm.arrays import Array
-from fastsvm.fit.formulations import Examples
-from fastsvm.runtime.compiling import inner, jit
+from fastsvm.fit.examples import Examples, Fitted
+from fastsvm.fit.folds import deal
+from fastsvm.fit.formulations import Formulation
+from fastsvm.fit.sigmoid import fit_sigmoids
+from fastsvm.fit.solving import Solver
+from fastsvm.kernels.lazy import paired_sums
 from fastsvm.segments import Segments
+from fastsvm.solver.solution import CONVERGED, NO_MARGIN, Stopping
 
 FOLDS = 3
-LEAST_PER_CLASS = 2 * FOLDS  # with fewer, a fold's machine says little about the whole one
-# Held-out scores this clearly reversed are an artefact, as when a row that stands for many is held out while the same
-# row with the other label stays in. Noise gives a slope near 0.
-INVERTED = -0.5
-
-
-class Copies(NamedTuple):
-    """The user's rows behind a batch's examples. Several share an example where equal rows were merged."""
-
-    segments: Segments
-    examples: Array
-    weights: Array
+LEAST_PER_CLASS = 2  # a lone row cannot be both held out and trained on
+FOLD_TOL = 0.1  # scores this close are plenty to fit a sigmoid's two parameters
+FOLD_MARGIN = 2.0  # a fold leaves out the examples with a larger margin in the whole solution; 1.3 costs 5% in log loss
+# Where no fold has scored a row, its training score stands in, less the part that its own multiplier is to thank for.
+# These gave a log loss mostly within 10% of that from folds, on the cases of bench/probabilities.py.
+OWN_PULL = 0.25  # per unit of alpha
+MOST_OWN_PULL = 1.5
 
 
 def calibrate(
-    examples: Examples, copies: Copies, own: Array, refit: Callable[[Array, Array, Array], Array], seed: int
-) -> Array:
-    """Each machine's slope and offset. `own` are the whole machines' scores.
+    formulation: Formulation,
+    solver: Solver,
+    examples: Examples,
+    whole: Fitted,
+    copies: Examples,
+    places: Array,
+    row_weights: Array,
+) -> Fitted:
+    """`whole` with its sigmoids, and with the status of any fold that did not converge.
 
-    refit(weights, folds, scored) fits the examples with each fold's row of weights, and returns the scores of those
-    in `scored`, each from its fold. They come fold by fold.
+    `copies` are the examples before equal rows were merged. Each has its place among `examples`, and its own weight.
     """
-    runs, size, positive = copies.segments, examples.rows.size, examples.target[copies.examples] > 0
-    own, positives = own[copies.examples], runs.totals(positive)
-    scores, folds = own.copy(), np.empty(positive.size, np.int64)
-    is_split = (np.minimum(positives, runs.sizes - positives) >= LEAST_PER_CLASS)[runs.owners]
-    if is_split.any():
-        draw = np.random.default_rng(seed).random(positive.size) + positive + 2 * runs.owners
-        folds[draw.argsort()] = np.arange(positive.size) % FOLDS
-        kept = copies.weights * is_split
-        weights = np.array([np.bincount(copies.examples, kept * (folds != fold), size) for fold in range(FOLDS)])
-        held_out = np.concatenate([(is_split & (folds == fold)).nonzero()[0] for fold in range(FOLDS)])
-        scores[held_out] = refit(weights, folds[held_out], copies.examples[held_out])
-    # Platt's targets lie just inside 0 and 1.
-    high, low = (positives + 1) / (positives + 2), 1 / (runs.sizes - positives + 2)
-    targets, sigmoids = np.where(positive, high[runs.owners], low[runs.owners]), np.empty((runs.count, 2))
-    _fit_sigmoids(runs.edges, scores, own, targets, copies.weights / runs.totals(copies.weights)[runs.owners], sigmoids)
-    return sigmoids
+    segments, is_positive = copies.segments, copies.target > 0
+    beta = whole.by_example(examples)
+    own_scores = _scores(solver, whole, examples.segments.owners, examples.rows)
+    own_pull = (OWN_PULL * beta / whole.divisors[examples.segments.owners]).clip(-MOST_OWN_PULL, MOST_OWN_PULL)
+    scores = (own_scores - own_pull)[places]
+    statuses = whole.statuses.copy()
+
+    positives = segments.totals(is_positive)
+    has_folds = np.minimum(positives, segments.sizes - positives) >= LEAST_PER_CLASS
+    has_folds &= np.isfinite(whole.violations)  # a machine without a margin has none in a fold either
+    if has_folds.any():
+        folds = deal(2 * segments.owners + is_positive, FOLDS, np.random.default_rng(formulation.settings.seed))
+        kept = copies.weights * has_folds[segments.owners]
+        weights = np.array([np.bincount(places, kept * (folds != fold), beta.size) for fold in range(FOLDS)])
+        if not formulation.has_fixed_mass:  # examples far outside the margin stay outside it in a fold
+            weights *= own_scores * examples.target < FOLD_MARGIN
+        fold_fits = _FoldFits(formulation, solver, examples, beta, weights)
+        fold_fits.score(examples.rows[places], segments.owners, folds, scores)
+        np.maximum.at(statuses, fold_fits.numbers % segments.count, fold_fits.statuses)
+    sigmoids = fit_sigmoids(segments, scores, own_scores[places], is_positive, row_weights)
+    return whole._replace(statuses=statuses, sigmoids=sigmoids)
 
 
-@jit
-def _fit_sigmoids(edges: Array, held_out: Array, own: Array, targets: Array, weights: Array, out: Array) -> None:
-    """The slope is kept above 0: a higher score never lowers the probability, even where the scores are noise."""
-    for machine in range(out.shape[0]):
-        run = slice(edges[machine], edges[machine + 1])
-        slope, offset, size = _newton(held_out[run], targets[run], weights[run])
-        if slope < INVERTED:
-            slope, offset, size = _newton(own[run], targets[run], weights[run])
-        if not slope > 0:
-            chance = 0.0
-            for at in range(edges[machine], edges[machine + 1]):
-                chance += weights[at] * targets[at]
-            slope, offset, size = 1e-9, math.log(chance / (1 - chance)), 1.0
-        out[machine, 0], out[machine, 1] = slope / size, offset
+class _FoldFits:
+    """All folds of all machines as one batch, less those that have lost a class.
+
+    Machine m's fold f has the number f * machines + m. Each starts from the whole solution, and has no proof.
+    """
+
+    def __init__(
+        self, formulation: Formulation, solver: Solver, examples: Examples, beta: Array, weights: Array
+    ) -> None:
+        """`weights` has a row for each fold."""
+        self.solver = solver
+        self.machines = examples.segments.count
+        folds, kept = np.nonzero(weights)
+        numbers = folds * self.machines + examples.segments.owners[kept]
+        sides = 2 * numbers + (examples.target[kept] > 0)
+        class_sizes = np.bincount(sides, minlength=2 * FOLDS * self.machines).reshape(-1, 2)
+        has_both = class_sizes.min(axis=1) > 0
+        self.numbers = has_both.nonzero()[0]
+        self.statuses = np.zeros(0, np.int64)
+        if not self.numbers.size:
+            return
+
+        folds, kept = folds[has_both[numbers]], kept[has_both[numbers]]
+        segments = Segments(class_sizes[has_both].sum(axis=1))
+        rest = Examples(segments, examples.rows[kept], examples.target[kept], weights[folds, kept])
+        guess = beta / formulation.bounds(examples.weights) if formulation.has_bounds else beta
+        stopping = Stopping(max(formulation.settings.tol, FOLD_TOL), formulation.settings.max_iter, proof=False)
+        solution = solver.solve(formulation.pose(rest, solver.gram, guess[kept]), stopping)
+        self.is_usable = solution.statuses == CONVERGED
+        self.statuses = np.where(solution.statuses == NO_MARGIN, CONVERGED, solution.statuses)  # that is its answer
+        self.fitted = formulation.read(rest, solution, stopping.tol)
+
+    def score(self, rows: Array, machines: Array, folds: Array, scores: Array) -> None:
+        """Store each row's score in its machine's fold, if that fold has converged."""
+        if not self.numbers.size:
+            return
+        place_of = np.full(FOLDS * self.machines, -1)
+        place_of[self.numbers[self.is_usable]] = self.is_usable.nonzero()[0]
+        owners = place_of[folds * self.machines + machines]
+        scored = np.concatenate([((folds == fold) & (owners >= 0)).nonzero()[0] for fold in range(FOLDS)])
+        if scored.size:
+            scores[scored] = _scores(self.solver, self.fitted, owners[scored], rows[scored])
 
 
-@inner
-def _newton(scores: Array, targets: Array, weights: Array) -> tuple[float, float, float]:
-    """Weighted maximum likelihood by damped Newton steps. The slope is for scores over their mean size, given last."""
-    size = 0.0
-    for at in range(scores.size):
-        size += abs(scores[at]) / scores.size
-    size = size if size > 0 else 1.0
-    slope, offset, slope_step, offset_step, best = 1.0, 0.0, 0.0, 0.0, math.inf
-    for _ in range(200):
-        loss = by_slope = by_offset = cross = 0.0
-        slopes = offsets = 1e-12  # second derivatives, as is `cross`
-        for at in range(scores.size):
-            score = scores[at] / size
-            logit = (slope - slope_step) * score + offset - offset_step
-            small = math.exp(-abs(logit))
-            chance = (1.0 if logit > 0 else small) / (1 + small)
-            loss += weights[at] * (max(logit, 0.0) + math.log(1 + small) - targets[at] * logit)
-            residual, curvature = weights[at] * (chance - targets[at]), weights[at] * chance * (1 - chance)
-            by_slope, by_offset = by_slope + residual * score, by_offset + residual
-            slopes, cross, offsets = slopes + curvature * score * score, cross + curvature * score, offsets + curvature
-        if not loss <= best:
-            slope_step, offset_step = slope_step / 2, offset_step / 2
-            continue
-        slope, offset, best = slope - slope_step, offset - offset_step, loss
-        determinant = slopes * offsets - cross * cross
-        slope_step = (offsets * by_slope - cross * by_offset) / determinant
-        offset_step = (slopes * by_offset - cross * by_slope) / determinant
-        if not slope_step * by_slope + offset_step * by_offset > 1e-10:
-            break
-    return slope, offset, size
+def _scores(solver: Solver, fitted: Fitted, owners: Array, rows: Array) -> Array:
+    """Of each row by the machine that owns it. The owners rise."""
+    gram, threads = solver.gram, solver.threads
+    _, sources, weights = fitted.support
+    machines = np.arange(fitted.intercepts.size + 1)
+    edges = owners.searchsorted(machines)
+    source_edges = fitted.support.owners.searchsorted(machines)
+    scores = fitted.intercepts[owners]
+    if solver.is_gram_shared:
+        return scores + paired_sums(gram, rows, edges, sources, source_edges, weights, threads)
+    for machine in np.flatnonzero(np.diff(edges)):
+        own = slice(edges[machine], edges[machine + 1])
+        support = slice(source_edges[machine], source_edges[machine + 1])
+        float32_will_do = gram.float32_error() * max(1.0, np.abs(weights[support]).sum()) < 10
+        dtype = np.float32 if float32_will_do else np.float64
+        scores[own] += gram.sums(rows[own], sources[support], weights[support], dtype, threads)[:, 0]
+    return scores

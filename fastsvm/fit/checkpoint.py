@@ -2,49 +2,63 @@
 
 import math
 import os
-import re
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.errors import ModelError
 from fastsvm.files import PathLike
-from fastsvm.model.archive import read_archive, write_archive
-from fastsvm.model.validation import require
+from fastsvm.kernels.function import Kernel
+from fastsvm.model.archive import FORMAT, read_archive, require, write_archive
+from fastsvm.model.schema import settings_json
 from fastsvm.settings import Settings
 from fastsvm.solver.problem import Problem
 
+STOPPING = ("tol", "max_iter", "shrinking")  # settings that may change before a fit is resumed
 
-def _is_same(stored: str, current: str) -> bool:
-    """But for the last digits of fractions: a gamma from the data depends on the order of its sums."""
-    fraction = re.compile(r"\d+\.\d+(?:e[-+]\d+)?")
-    pairs = zip(fraction.findall(stored), fraction.findall(current), strict=False)
-    return fraction.sub(".", stored) == fraction.sub(".", current) and all(
-        math.isclose(float(a), float(b)) for a, b in pairs
-    )
+
+def _problem_json(settings: Settings) -> dict[str, Any]:
+    stored = settings_json(settings) | {"kernel": Kernel.of(settings).name}
+    return {key: value for key, value in stored.items() if key not in STOPPING}
+
+
+def _is_same(stored: Any, current: Any) -> bool:
+    """But for the last digits of numbers: a gamma from the data depends on the order of its sums."""
+    if isinstance(current, dict):
+        return stored.keys() == current.keys() and all(_is_same(stored[key], current[key]) for key in current)
+    if isinstance(stored, float) and isinstance(current, float):
+        return math.isclose(stored, current)
+    return stored == current
 
 
 class Checkpoint:
-    """Holds each machine's beta by the machine's name. Any beta that the solver has had is a valid start."""
+    """For `Job`: saves a fit's multipliers to `path` every `interval` seconds, and resumes from that file.
+
+    It holds each machine's beta by the machine's name. Any beta that the solver has had is a valid start.
+    """
 
     def __init__(self, path: PathLike, interval: float = 30.0) -> None:
         self.path, self.interval = path, interval
         self.resumed = False
-        self._identity: dict[str, str] | None = None
+        self._identity: dict[str, Any] | None = None
         self._stored: dict[str, tuple[Array, Array]] = {}  # non-zero variables and their betas
         self._running: dict[str, Callable[[], Array]] = {}
         self._lock, self._saved = threading.Lock(), time.monotonic()
 
     def open(self, fingerprint: str, settings: Settings) -> None:
         """Read the file, if there is one. It must be from the same problem; when to stop is no part of that."""
-        identity = {"data": fingerprint, "settings": repr(replace(settings, tol=1.0, max_iter=-1, shrinking=True))}
+        identity = {"data": fingerprint, "settings": _problem_json(settings)}
         if os.path.exists(self.path):
             with read_archive(self.path, "checkpoint") as (header, arrays):
+                if header["format"] < FORMAT:
+                    raise ModelError(
+                        f"The checkpoint {self.path} is from an earlier release. Delete it to start afresh."
+                    )
                 for part, value in identity.items():
                     if not _is_same(header[part], value):
                         raise ModelError(

@@ -6,13 +6,18 @@ from collections.abc import Callable
 
 from fastsvm.fit.checkpoint import Checkpoint
 from fastsvm.fit.progress import Progress, Tracker
+from fastsvm.runtime.compiling import compile_seconds
 from fastsvm.runtime.resources import usable_cores
 from fastsvm.runtime.threads import Threads
 from fastsvm.settings import check_number
 
 
 class Job:
-    """The clock starts when it is made. `memory` is the Gram cache's budget in megabytes."""
+    """How a fit is to run. The clock starts when it is made.
+
+    `threads` is a count, by default all usable cores. `memory` is the Gram cache's budget in megabytes, and
+    `time_limit` is in seconds. `listener` is called with the progress a few times a second.
+    """
 
     def __init__(
         self,
@@ -31,13 +36,18 @@ class Job:
             check_number("The time limit", time_limit, "0 seconds or more", 0, math.inf, "[]")
         self.tracker, self.memory, self.checkpoint = listener and Tracker(listener), memory, checkpoint
         self.threads = threads.also_checking(self.tracker.repeat) if self.tracker else threads
-        self.began = time.monotonic()
+        self.began = work_clock()
         self.deadline = math.inf if time_limit is None else self.began + time_limit
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.began
+        return work_clock() - self.began
 
     @property
     def is_late(self) -> bool:
-        return time.monotonic() >= self.deadline
+        return work_clock() >= self.deadline
+
+
+def work_clock() -> float:
+    """Seconds on a clock that stands still while code is compiled. All deadlines are on it."""
+    return time.monotonic() - compile_seconds()

@@ -1,18 +1,20 @@
 """From the user's examples and settings to the solver's: weights, classes, scaling, gamma and epsilon settled."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix
 from fastsvm.errors import DataError
+from fastsvm.fit.formulations import formulation_of
+from fastsvm.kernels.function import Kernel
 from fastsvm.limits import MAX_CLASSES, MAX_FEATURE_INDEX
 from fastsvm.preprocess.encoding import Encoding
-from fastsvm.preprocess.moments import column_moments
-from fastsvm.preprocess.scaling import Scaling, default_method
+from fastsvm.preprocess.moments import column_moments, target_moments
+from fastsvm.preprocess.scaling import Scaling, default_method, scale_training_rows
 from fastsvm.settings import Settings
 from fastsvm.tables.counts import Counts
 from fastsvm.wording import quoted
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
+    """Rows as a file or an estimator gives them."""
+
     matrix: Matrix  # unscaled
     encoding: Encoding
     target: Array | None = None  # codes into `classes`, or values
@@ -42,6 +46,8 @@ class TrainingData:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    """The same rows as the solver is to see them, with every setting settled."""
+
     settings: Settings
     matrix: Matrix  # scaled
     encoding: Encoding
@@ -51,59 +57,57 @@ class Prepared:
     weights: Array  # the rows' own times their class's; a row of weight 0 takes no part
     classes: Array | None
     class_weights: Array | None
-    rows: Array
+    rows: Array  # the user's row numbers
+
+    @property
+    def row_weights(self) -> Array:
+        """Without the classes' weights."""
+        return self.weights if self.class_weights is None else self.weights / self.class_weights[self.target]
 
 
 def prepare(data: TrainingData, settings: Settings) -> Prepared:
-    count, encoding, classes = data.matrix.shape[0], data.encoding, data.classes
-    if encoding.width > MAX_FEATURE_INDEX + 1:
-        raise DataError(f"The data has {encoding.width:,} columns; the limit is {MAX_FEATURE_INDEX:,}.")
-    own = _row_weights(data.weights, count)
+    count = data.matrix.shape[0]
+    if data.encoding.width > MAX_FEATURE_INDEX + 1:
+        raise DataError(f"The data has {data.encoding.width:,} columns; the limit is {MAX_FEATURE_INDEX:,}.")
+    row_weights = _row_weights(data.weights, count)
     target = np.zeros(count, np.int64) if data.target is None else data.target
-    weights, class_weights = own, None
+    encoding, classes, class_weights = data.encoding, data.classes, None
+    weights = row_weights
     if classes is not None:
-        class_weights = _class_weights(settings.class_weight, classes, target, own)
-        weights = own * class_weights[target]
-        present = np.bincount(target, weights, classes.size) > 0
-        _check_classes(classes[present])
-        if not present.all():
-            own, target = np.where(weights > 0, own, 0.0), np.maximum(present.cumsum() - 1, 0)[target]
-            classes, class_weights = classes[present], class_weights[present]
-            spellings = encoding.spellings and tuple(np.array(encoding.spellings, object)[present])
-            encoding = replace(encoding, spellings=spellings)
+        class_weights = _class_weights(settings.class_weight, classes, target, row_weights)
+        weights = row_weights * class_weights[target]
+        is_present = np.bincount(target, weights, classes.size) > 0
+        _check_classes(classes[is_present])
+        if not is_present.all():  # a class without weight is left out
+            row_weights = np.where(weights > 0, row_weights, 0.0)
+            target = np.maximum(is_present.cumsum() - 1, 0)[target]
+            classes = classes[is_present]
+            class_weights = class_weights[is_present]
+            encoding = replace(
+                encoding, spellings=encoding.spellings and tuple(compress(encoding.spellings, is_present))
+            )
     if not weights.max() * min(settings.C, 1e100) < 1e150:
         raise DataError("The weights times C are so large that they overflow. Scale the weights down.")
-    method = settings.scale or ("none" if settings.hard_margin else default_method(data.matrix))
-    scaling = Scaling.learn(data.matrix, method, own)
-    matrix = data.matrix if scaling is None else scaling.apply(data.matrix, in_place=data.owned)
+
+    method = settings.scale or formulation_of(settings).default_scale or default_method(data.matrix)
+    scaling = Scaling.learn(data.matrix, method, row_weights)
+    matrix = data.matrix if scaling is None else scale_training_rows(data.matrix, scaling, data.owned)
     epsilon, target_scaling = settings.epsilon, (0.0, 1.0)
     if settings.task == "regress":
-        target, target_scaling, epsilon = _regression_target(target, own, method == "standard", epsilon)
-    settled = replace(settings, gamma=_gamma(settings, matrix, own), epsilon=epsilon, scale=method, class_weight=None)
-    rows = np.arange(count) if data.rows is None else data.rows
-    return Prepared(settled, matrix, encoding, scaling, target, target_scaling, weights, classes, class_weights, rows)
-
-
-def check_nu(settings: Settings, data: Prepared) -> None:
-    """Each class must be able to carry half of nu times a pair's weight.
-
-    Where only the class weights prevent that, they are obeyed: such a pair is fitted at the largest nu that it allows.
-    """
-    if settings.nu is None or data.classes is None or data.class_weights is None:
-        return
-    totals = np.bincount(data.target, data.weights)
-    largest, unweighted = (2 * sums.min() / (sums.min() + sums.max()) for sums in (totals, totals / data.class_weights))
-    if settings.nu <= largest * (1 + 1e-12):
-        return
-    light, heavy = map(quoted, data.classes[[totals.argmin(), totals.argmax()]].tolist())
-    digits = 10.0 ** (3 - np.floor(np.log10(largest)))
-    cause = (
-        f"class {light} weighs {totals.min():g} and class {heavy} {totals.max():g}, "
-        f"so the largest feasible nu is {np.floor(largest * digits + 1e-9) / digits:g}"
+        target, target_scaling, epsilon = _regression_target(target, row_weights, method == "standard", epsilon)
+    gamma = _gamma(settings, matrix, row_weights)
+    return Prepared(
+        settings=replace(settings, gamma=gamma, epsilon=epsilon, scale=method, class_weight=None),
+        matrix=matrix,
+        encoding=encoding,
+        scaling=scaling,
+        target=target,
+        target_scaling=target_scaling,
+        weights=weights,
+        classes=classes,
+        class_weights=class_weights,
+        rows=np.arange(count) if data.rows is None else data.rows,
     )
-    if settings.nu > unweighted:
-        raise DataError(f"The specified nu is infeasible: {cause}. Lower nu, or balance the class weights.")
-    warnings.warn(f"With the class weights, {cause}. That is used for them.", stacklevel=2)
 
 
 def _row_weights(weights: Array | None, count: int) -> Array:
@@ -149,8 +153,7 @@ def _regression_target(
         raise DataError("The target's values are so large that they overflow. Scale them down.")
     if not standardise and epsilon is not None:
         return target, (0.0, 1.0), epsilon
-    means, variances = column_moments(target[:, None], weights)
-    mean, deviation = float(means[0]), float(np.sqrt(variances[0]))
+    mean, deviation = target_moments(target, weights)
     scaling = (mean, deviation or 1.0) if standardise else (0.0, 1.0)
     return (target - scaling[0]) / scaling[1], scaling, 0.1 * deviation if epsilon is None else epsilon
 
@@ -158,7 +161,7 @@ def _regression_target(
 def _gamma(settings: Settings, matrix: Matrix, weights: Array) -> float:
     if not isinstance(settings.gamma, str):
         return float(settings.gamma)
-    if callable(settings.kernel) or settings.kernel in ("linear", "precomputed"):
+    if "gamma" not in Kernel.of(settings).parameters:
         return 1.0
     width = matrix.shape[1]
     if settings.gamma == "auto":

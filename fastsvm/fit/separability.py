@@ -5,44 +5,59 @@ import math
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix, compact
-from fastsvm.errors import NotSeparableError
-from fastsvm.fit.batches import Batch
-from fastsvm.fit.formulations import MARGIN_FLOOR, Examples
-from fastsvm.fit.machine import NoMargin
+from fastsvm.errors import DataError, NotSeparableError
+from fastsvm.fit.examples import Examples
 from fastsvm.fit.preparation import Prepared
+from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import Gram
+from fastsvm.solver.solution import Solution
 from fastsvm.wording import quoted
 
+MARGIN_FLOOR = 1e-5  # of the data's radius: a thinner hard margin could not be proved in float64
 SHOWN = 12  # rows in the message
 
 
-def refusal(failure: NoMargin, batch: Batch, examples: Examples, gram: Gram, data: Prepared) -> NotSeparableError:
+class NoMargin(DataError):
+    """The two convex hulls of this machine of a batch meet at its `solution`."""
+
+    def __init__(self, machine: int, solution: Solution) -> None:
+        self.machine = machine
+        self.solution = solution
+
+
+def refusal(failure: NoMargin, sides: Array, examples: Examples, gram: Gram, data: Prepared) -> NotSeparableError:
+    """`sides` has the classes of each machine in the batch."""
     assert data.classes is not None
-    pair, run = batch[failure.machine].tolist(), examples.segments[failure.machine]
-    labels = data.classes[pair].tolist()
-    names = [quoted((data.encoding.spellings or data.classes)[code]) for code in pair]
-    support = run.start + np.flatnonzero(failure.solution.beta[run])
-    rows, signs, weights = examples.rows[support], examples.target[support], np.abs(failure.solution.beta[support])
-    radius, is_linear = gram.largest_among(examples.rows[run]) ** 0.5, data.settings.kernel == "linear"
-    distance, floor = math.sqrt(max(failure.solution.quadratic[failure.machine], 0.0)), MARGIN_FLOOR * radius
-    if is_linear:
+    own = examples.segments[failure.machine]
+    beta = failure.solution.beta[own]
+    rows = examples.rows[own][beta != 0]
+    signs = examples.target[own][beta != 0]
+    weights = np.abs(beta[beta != 0])
+    radius = gram.largest_among(examples.rows[own]) ** 0.5
+    distance = math.sqrt(max(failure.solution.quadratic[failure.machine], 0.0))
+    space = " in the kernel's feature space"
+    if Kernel.of(data.settings).has_hyperplane:
         weights, distance = _fewest_rows(data.matrix[rows], signs, weights, radius or 1.0)
-    kept = np.flatnonzero(weights)
-    numbers, weights = data.rows[rows[kept]].tolist(), weights[kept].tolist()
-    classes = [labels[int(sign > 0)] for sign in signs[kept]]
+        space = ""
+    rows, weights = rows[weights > 0], weights[weights > 0]
+
+    names = [quoted(name) for name in data.encoding.spellings or data.classes]
+    first, second = (names[code] for code in sides[failure.machine])
+    numbers, codes = data.rows[rows], data.target[rows]
     lines = [
-        f"  row {row}: class {names[labels.index(c)]}, weight {w:.12g}"
-        for row, c, w in zip(numbers, classes, weights, strict=True)
+        f"  row {number}: class {names[code]}, weight {weight:.12g}"
+        for number, code, weight in zip(numbers[:SHOWN], codes, weights, strict=False)
     ]
-    if len(lines) > SHOWN:
-        lines[SHOWN:] = [f"  and {len(lines) - SHOWN} more; --json or the error's `rows` and `weights` list them all"]
-    space = "" if is_linear else " in the kernel's feature space"
+    if rows.size > SHOWN:
+        lines.append(f"  and {rows.size - SHOWN} more; --json or the error's `rows` and `weights` list them all")
+    floor = MARGIN_FLOOR * radius
     message = (
-        f"Classes {names[0]} and {names[1]} cannot be separated by a margin wider than {floor:.3g}. "
+        f"Classes {first} and {second} cannot be separated by a margin wider than {floor:.3g}. "
         "Use a soft margin with -C, or another kernel. If the columns' units differ widely, scale them.\n"
         f"The weighted means of these rows (counted from 0), one mean per class, are {distance:.2g} apart{space}:\n"
     )
-    return NotSeparableError(message + "\n".join(lines), numbers, weights, classes, distance, floor)
+    labels = data.classes[codes].tolist()
+    return NotSeparableError(message + "\n".join(lines), numbers.tolist(), weights.tolist(), labels, distance, floor)
 
 
 def _fewest_rows(points: Matrix, signs: Array, weights: Array, radius: float) -> tuple[Array, float]:

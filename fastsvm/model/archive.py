@@ -1,32 +1,27 @@
-"""The model file: an .npz of plain arrays and one JSON text. docs/model-file.md describes it."""
+"""The container of models and checkpoints: an .npz of plain arrays and one JSON header."""
 
 import json
-import math
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from fastsvm import __version__
-from fastsvm.arrays import Array, Matrix, csr
+from fastsvm.arrays import Array
 from fastsvm.errors import ModelError
 from fastsvm.files import PathLike, atomic_write
-from fastsvm.model.machines import Machines
-from fastsvm.model.model import Model
-from fastsvm.model.report import Report
-from fastsvm.model.validation import check_model, require
-from fastsvm.preprocess.encoding import Encoding
-from fastsvm.preprocess.scaling import Scaling
 from fastsvm.runtime.interrupts import signals_deferred
-from fastsvm.settings import Settings
 
-FORMAT = 1
-MACHINE_ARRAYS = [field.name for field in fields(Machines) if field.name != "vectors"]
-OPTIONAL_ARRAYS = ["classes", "class_weights", "calibration"]
+FORMAT = 2
 MOST_INFLATION = 1100  # Deflate reaches 1,032 to 1
+
+
+def require(holds: Any, part: str) -> None:
+    """Within `read_archive`, a failure is reported as damage to that part."""
+    if not holds:
+        raise ValueError(f"bad {part}")
 
 
 def write_archive(path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -35,22 +30,22 @@ def write_archive(path: PathLike, kind: str, header: Mapping[str, Any], arrays: 
         np.savez(stream, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else float(value)
+
+
 @contextmanager
-def read_archive(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+def read_archive(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
     """The header and the arrays. Whatever goes wrong, in the caller's block too, is reported as damage."""
     try:
         with open(path, "rb") as stream:
             if stream.read(2) != b"PK":
-                hint = " MODEL comes before DATA, and a LIBSVM model needs `fastsvm convert` first." * (kind == "model")
-                raise ModelError(f"{path} is not a fastsvm {kind}, or is damaged.{hint}")
-            arrays = _read_arrays(stream)
-        header = json.loads(arrays.pop("header").tobytes())
-        require(header["kind"] == kind and type(header["format"]) is int and header["format"] > 0, "header")
-        if header["format"] > FORMAT:
-            raise ModelError(
-                f"{path} has format {header['format']}, but this fastsvm reads up to {FORMAT}. Upgrade fastsvm."
-            )
-        yield header, arrays
+                raise ModelError(f"{path} is not a fastsvm {kind}, or is damaged.{_HINTS.get(kind, '')}")
+            size = stream.seek(0, 2)
+            with zipfile.ZipFile(stream) as archive:
+                require(sum(entry.file_size for entry in archive.infolist()) <= MOST_INFLATION * size, "declared sizes")
+                arrays = _Members(archive)
+                yield _read_header(arrays, path, kind), arrays
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
     except ModelError:
@@ -62,85 +57,46 @@ def read_archive(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], di
         ) from error
 
 
-def _read_arrays(stream: BinaryIO) -> dict[str, Array]:
-    size = stream.seek(0, 2)
-    with zipfile.ZipFile(stream) as archive:
-        require(sum(entry.file_size for entry in archive.infolist()) <= MOST_INFLATION * size, "declared sizes")
-        return {entry.filename.removesuffix(".npy"): _read_array(archive, entry) for entry in archive.infolist()}
+_HINTS = {"model": " MODEL comes before DATA, and a LIBSVM model needs `fastsvm convert` first."}
 
 
-def _read_array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Array:
-    """Like numpy.load, but memory is taken for the bytes that are there, not for the shape that is declared."""
-    with archive.open(entry) as member:
-        npy = np.lib.format
-        is_first = npy.read_magic(member) == (1, 0)
-        shape, fortran, dtype = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(member)
-        array = np.frombuffer(member.read(), dtype).reshape(shape, order="F" if fortran else "C")
-    return array.astype(dtype.newbyteorder("="), order="C")
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else float(value)
-
-
-def save(model: Model, path: PathLike) -> None:
-    if callable(model.settings.kernel):
-        raise ModelError("A model file cannot hold a callable kernel. Pickle the estimator instead.")
-    arrays = {name: getattr(model.machines, name) for name in MACHINE_ARRAYS}
-    arrays |= {name: getattr(model, name) for name in OPTIONAL_ARRAYS if getattr(model, name) is not None}
-    if model.classes is not None and model.classes.dtype == object:
-        arrays["classes"] = _typed_labels(model.classes)
-    vectors = model.machines.vectors
-    if isinstance(vectors, np.ndarray):
-        arrays["vectors"] = vectors
-    else:
-        arrays |= {"vector_values": vectors.data, "vector_columns": vectors.indices, "vector_starts": vectors.indptr}
-    if model.scaling is not None:
-        arrays |= {"scale_offset": model.scaling.offset, "scale_factor": model.scaling.factor}
-    header = {
-        "settings": vars(model.settings) | {"C": None if model.settings.hard_margin else model.settings.C},
-        "encoding": model.encoding.to_json(),
-        "report": model.report.to_json(),
-        "target_scaling": model.target_scaling,
-        "fingerprint": model.fingerprint,
-    }
-    write_archive(path, "model", header, arrays)
-
-
-def _typed_labels(classes: Array) -> Array:
-    typed = np.array(classes.tolist())
-    if typed.dtype == object or typed.tolist() != classes.tolist():
-        raise ModelError("A model file holds labels that are text, numbers or booleans. Pickle the estimator instead.")
-    return typed
-
-
-def load(path: PathLike) -> Model:
-    """Read a model, and check it whole before compiled code may index into it."""
-    with read_archive(path, "model") as (header, arrays):
-        settings, encoding = header["settings"], Encoding.from_json(header["encoding"])
-        report: Any = {key: math.nan if value is None else value for key, value in header["report"].items()}
-        offset, spread = header["target_scaling"]
-        model = Model(
-            settings=Settings(**settings | {"C": math.inf if settings["C"] is None else settings["C"]}),
-            machines=Machines(_vectors(arrays, encoding.width), **{name: arrays[name] for name in MACHINE_ARRAYS}),
-            report=Report(**report),
-            encoding=encoding,
-            scaling=Scaling(arrays["scale_offset"], arrays["scale_factor"]) if "scale_factor" in arrays else None,
-            target_scaling=(float(offset), float(spread)),
-            fingerprint=header["fingerprint"],
-            **{name: arrays.get(name) for name in OPTIONAL_ARRAYS},
+def _read_header(arrays: Mapping[str, Array], path: PathLike, kind: str) -> dict[str, Any]:
+    header = json.loads(arrays["header"].tobytes())
+    require(header["kind"] == kind and type(header["format"]) is int and header["format"] > 0, "header")
+    if header["format"] > FORMAT:
+        raise ModelError(
+            f"{path} has format {header['format']}, but this fastsvm reads up to {FORMAT}. Upgrade fastsvm."
         )
-        check_model(model)
-    return model
+    return header
 
 
-def _vectors(arrays: Mapping[str, Array], width: int) -> Matrix:
-    if "vectors" in arrays:
-        return arrays["vectors"]
-    values, columns, starts = (arrays[f"vector_{part}"] for part in ("values", "columns", "starts"))
-    require(
-        columns.dtype.kind == starts.dtype.kind == "i" and values.shape == columns.shape == (starts[-1],), "vectors"
-    )
-    require(starts[0] == 0 and (starts[1:] >= starts[:-1]).all(), "vector_starts")
-    require(((columns >= 0) & (columns < width)).all(), "vector_columns")
-    return csr((values, columns, starts), (starts.size - 1, width))
+class _Members(Mapping[str, Array]):
+    """An array is read when it is asked for, so a member that the format does not name costs nothing."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
+
+    def __getitem__(self, name: str) -> Array:
+        """Like numpy.load, but memory is taken for the bytes that are there, not for the shape that is declared."""
+        with self._archive.open(self._entries[name]) as member:
+            npy = np.lib.format
+            read_header = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
+            shape, fortran, dtype = read_header(member)
+            array = np.frombuffer(member.read(), dtype).reshape(shape, order="F" if fortran else "C")
+        return array.astype(dtype.newbyteorder("="), order="C")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def load(path: PathLike) -> Any:  # TEMPORARY
+    from fastsvm.model import model_file
+
+    return model_file.load(path)

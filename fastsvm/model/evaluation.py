@@ -8,53 +8,67 @@ import numpy as np
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.model import metrics
+from fastsvm.model.answers import Answers
+from fastsvm.model.metrics import Comparison
 from fastsvm.model.model import Model
-from fastsvm.runtime.resources import usable_cores
-from fastsvm.runtime.threads import Threads
+from fastsvm.settings import METRICS
 from fastsvm.tables.batches import Batch, target_codes, target_values
 from fastsvm.tables.columns.labels import MISSING, UNKNOWN
 
 
 def evaluate(model: Model, batches: Iterable[Batch], threads: int | None = None) -> dict[str, Any]:
     """Rows without a target are left out. A label that the model lacks counts as a class that it never predicts."""
-    if model.settings.task == "outliers":
-        inliers = np.concatenate([model.predict_codes(batch.matrix, threads) for batch in batches])
-        _require_rows(inliers.size)
-        return {"n_samples": inliers.size, "outlier_share": float(1 - inliers.mean())}
-    parts = [_predictions(model, batch, threads) for batch in batches]
-    actual, predicted, scores, weights = (np.concatenate(column) for column in zip(*parts, strict=True))
-    known = ~np.isnan(actual) if model.classes is None else actual != MISSING
-    actual, predicted, scores, weights = actual[known], predicted[known], scores[known], weights[known]
-    _require_rows(weights.sum())
-    result = {"n_samples": actual.size, "n_without_target": known.size - actual.size}
-    if model.classes is None:
-        return result | metrics.regression_errors(actual, predicted, weights)
-    count, unknown = model.classes.size, actual == UNKNOWN
-    if unknown.all():
-        raise DataError("None of the file's labels is one of the model's classes. Is this the right file or target?")
-    matrix = metrics.confusion(np.where(unknown, count, actual), predicted, weights, count + 1)
-    return result | {
-        "n_unknown_labels": int(unknown.sum()),
-        "accuracy": metrics.accuracy(matrix),
-        "balanced_accuracy": metrics.balanced_accuracy(matrix),
-        "auc": metrics.auc(actual, scores, weights),
-        "classes": model.labels,
-        "precision": metrics.precisions(matrix)[:count].tolist(),
-        "recall": metrics.recalls(matrix)[:count].tolist(),
-        "confusion_matrix": matrix[:count, :count].astype(int if (weights == 1).all() else float).tolist(),
-    }
+    if not model.has_target:
+        labels = np.concatenate([model.predict(batch.matrix, threads) for batch in batches])
+        _require_rows(labels.size)
+        return {"n_samples": labels.size, "outlier_share": float(np.mean(labels < 0))}
+    rows, without_target = _compare(model, batches, threads)
+    result: dict[str, Any] = {"n_samples": rows.actual.size, "n_without_target": without_target}
+    if model.classes is not None:
+        result |= _by_class(model, rows)
+    return result | {name: metrics.MEASURES[name].of(rows) for name in METRICS[model.settings.task]}
 
 
-def _predictions(model: Model, batch: Batch, threads: int | None) -> tuple[Array, Array, Array, Array]:
+def _compare(model: Model, batches: Iterable[Batch], threads: int | None) -> tuple[Comparison, int]:
+    """The rows that have a target, and how many have none."""
+    actual, answers, weights = [], [], []
+    without_target = 0
+    for batch in batches:
+        target, is_known = _target(model, batch)
+        without_target += int(np.count_nonzero(~is_known))
+        matrix = batch.matrix if is_known.all() else batch.matrix[is_known.nonzero()[0]]
+        actual.append(target[is_known])
+        answers.append(model.answers(matrix, True, model.settings.probability, threads))
+        weights.append(np.ones(matrix.shape[0]) if batch.weights is None else batch.weights[is_known])
+    classes = 0 if model.classes is None else model.classes.size + 1
+    rows = Comparison(np.concatenate(actual), Answers.join(answers), np.concatenate(weights), classes)
+    _require_rows(rows.weights.sum())
+    return rows, without_target
+
+
+def _target(model: Model, batch: Batch) -> tuple[Array, Array]:
+    """Values or class codes, and which rows have one. All labels that the model lacks share one more code."""
     assert batch.target is not None
-    pairs = model.pair_scores(batch.matrix, threads)
-    scores = model.decisions_from(pairs)
-    weights = np.ones(len(pairs)) if batch.weights is None else batch.weights
     if model.classes is None:
-        return target_values(batch.target), scores, scores, weights
-    chances = None if model.calibration is None else model.probabilities_from(pairs, Threads(usable_cores(threads)))
-    scores = scores if chances is None or scores.ndim == 1 else chances
-    return target_codes(batch.target, model.classes), model.codes_from(pairs, chances), scores, weights
+        values = target_values(batch.target)
+        return values, ~np.isnan(values)
+    codes = target_codes(batch.target, model.classes)
+    return np.where(codes == UNKNOWN, model.classes.size, codes), codes != MISSING
+
+
+def _by_class(model: Model, rows: Comparison) -> dict[str, Any]:
+    count = len(model.labels)
+    is_unknown = rows.actual == count
+    if is_unknown.all():
+        raise DataError("None of the file's labels is one of the model's classes. Is this the right file or target?")
+    cell_type = int if (rows.weights == 1).all() else float
+    return {
+        "n_unknown_labels": int(is_unknown.sum()),
+        "classes": model.labels,
+        "precision": metrics.precisions(rows)[:count].tolist(),
+        "recall": metrics.recalls(rows)[:count].tolist(),
+        "confusion_matrix": rows.confusion[:count, :count].astype(cell_type).tolist(),
+    }
 
 
 def _require_rows(amount: float) -> None:

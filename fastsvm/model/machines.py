@@ -1,75 +1,138 @@
-"""The kernel expansions of a model: one for each pair of classes, or a single one."""
+"""The kernel expansions of a model, and the table that says which classes each one separates."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix, compact
-from fastsvm.model.terms import Terms, pair_number
+from fastsvm.model.terms import Terms
 from fastsvm.runtime.threads import Threads
 
+REST = -1  # in place of a class: all the others
+BALANCED = 1e-9  # coefficients sum to 0 but for rounding if their sum is within this share of their total size
 
-def class_pairs(count: int) -> Array:
-    """The machines in their order, a row for each. A task without classes has the one pair (0, 0)."""
-    codes = np.arange(count)
-    return np.array((codes[:, None] < codes).nonzero()).T if count > 2 else np.array([[0, count - 1]])
+
+def one_against_one(classes: int) -> Array:
+    """The `sides` of a machine for each pair of classes: (0, 1), (0, 2), ..., (1, 2), ..."""
+    codes = np.arange(classes)
+    return np.argwhere(codes[:, None] < codes)
+
+
+def one_against_rest(classes: int) -> Array:
+    """The `sides` of a machine for each class. A task without classes counts as having one."""
+    sides = np.full((classes, 2), REST)
+    sides[:, 1] = np.arange(classes)
+    return sides
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """What ties the coefficients to the training rows, as the multipliers of the dual problem."""
+
+    rows: Array  # per vector: its row in the training data, from 0
+    classes: Array  # per vector: its class. The vectors are in the order of these
+    bounds: Array  # per vector: alpha <= bound / divisor
+    divisors: Array  # per machine: 1, but for nu-SVC and the hard margin, which are solved unscaled
+    steps: Array  # per machine: how many the solver took
 
 
 @dataclass(frozen=True, eq=False)
 class Machines:
-    """score = sum of coefficient * K(vector, x) + intercept. For classes i < j, a score of 0 or more means j.
+    """A machine's score is the sum of coefficient * K(vector, x) over its terms, plus its intercept."""
 
-    Vectors are grouped by class and stored once. One of class i has its coefficient against class j in row j - 1
-    if j > i, and in row j otherwise, as in LIBSVM.
-    """
-
-    vectors: Matrix  # scaled; without columns for a precomputed kernel
-    support: Array  # each vector's row number in the training data, from 0
-    counts: Array  # vectors per class; a single count where there are no classes
-    coefficients: Array  # y alpha
-    intercepts: Array  # b, per machine
-    bounds: Array  # per vector: alpha <= bound / divisor
-    divisors: Array  # per machine: 1, but for nu-SVC and the hard margin, which are solved unscaled
-    steps: Array  # that the solver took, per machine
+    vectors: Matrix  # scaled, and each stored once. For a precomputed kernel, one column: the number of its input
+    terms: Terms
+    intercepts: Array
+    sides: Array  # per machine: the class that a score below 0 means, or REST, and the class of any other score
+    dual: Dual | None = None  # None where the vectors are not known to be training rows
 
     @property
-    def pairs(self) -> list[tuple[int, int]]:
-        return [(i, j) for i, j in class_pairs(self.counts.size).tolist()]
+    def count(self) -> int:
+        return self.intercepts.size
+
+    @property
+    def vector_count(self) -> int:
+        return self.vectors.shape[0]
+
+    @property
+    def class_count(self) -> int:
+        return int(self.sides[-1, 1]) + 1
+
+    @property
+    def are_pairs(self) -> bool:
+        """Whether each machine separates two classes, and not one class from the rest."""
+        return bool(self.sides[0, 0] != REST)
+
+    @property
+    def vector_numbers(self) -> Array:
+        """Each vector's training row or, where that is unknown, its place in the model."""
+        return np.arange(self.vector_count) if self.dual is None else self.dual.rows
 
     @cached_property
-    def terms(self) -> Terms:
-        lines, positions = self.coefficients.nonzero()
-        classes = self.counts.size
-        own = np.arange(classes).repeat(self.counts)[positions]
-        machines = pair_number(np.minimum(own, lines), np.maximum(own, lines + 1), classes)
-        order = (machines * self.support.size + positions).argsort()
-        starts = np.searchsorted(machines[order], np.arange(self.intercepts.size + 1))
-        return Terms(starts, positions[order].astype(np.uint32), self.coefficients[lines, positions][order])
+    def vector_classes(self) -> Array:
+        """Without the training rows, it is the class that a vector's pairs share, or else that it speaks for."""
+        if self.dual is not None:
+            return self.dual.classes
+        classes = np.zeros(self.vector_count, np.int64)
+        if self.are_pairs:
+            _, positions, coefficients = self.terms
+            sides = self.sides[self.terms.owners()]
+            # The two classes of one of each vector's machines, with the one that it speaks for first.
+            choices = np.zeros((self.vector_count, 2), np.int64)
+            choices[positions] = np.where(coefficients[:, None] > 0, sides[:, ::-1], sides)
+            classes = choices[:, 0].copy()
+            misplaced = positions[(sides != classes[positions, None]).all(axis=1)]
+            classes[misplaced] = choices[misplaced, 1]
+        return classes
 
-    def expansion(self, pair: tuple[int, int]) -> tuple[Array, Array]:
-        """The positions of one machine's vectors, and their coefficients."""
-        starts, positions, coefficients = self.terms
-        number = pair_number(*pair, self.counts.size) if pair[1] else 0
-        own = slice(starts[number], starts[number + 1])
-        return positions[own].astype(np.intp), coefficients[own]
+    @property
+    def counts(self) -> Array:
+        """How many vectors each class has."""
+        return np.bincount(self.vector_classes, minlength=self.class_count)
 
-    def hyperplanes(self, balanced: bool) -> Matrix:
-        """For a linear kernel, w for each machine. `balanced` says that each machine's coefficients sum to 0."""
-        count = self.intercepts.size
+    @cached_property
+    def by_class(self) -> Array:
+        """A row for each class, with the machines that the class takes part in, rising."""
+        if not self.are_pairs:
+            return np.tile(np.arange(self.count), (self.class_count, 1))
+        return self.sides.ravel().argsort(kind="stable").reshape(self.class_count, -1) // 2
+
+    @cached_property
+    def signs_by_class(self) -> Array:
+        """For `by_class`: +1 where the class is the machine's positive side, otherwise -1."""
+        is_positive = self.sides[self.by_class, 1] == np.arange(self.class_count)[:, None]
+        return np.where(is_positive, 1.0, -1.0)
+
+    def coefficients_by_class(self) -> Array:
+        """A row for each vector, with its coefficient in each machine of its class, in the order of `by_class`."""
+        own_machines = self.by_class + self.count * np.arange(self.class_count)[:, None]
+        classes = self.vector_classes[self.terms.positions]
+        places = own_machines.ravel().searchsorted(self.count * classes + self.terms.owners())
+        table = np.zeros((self.vector_count, own_machines.shape[1]))
+        table[self.terms.positions, places % table.shape[1]] = self.terms.coefficients
+        return table
+
+    def hyperplanes(self) -> Matrix:
+        """For a linear kernel, w for each machine."""
         if isinstance(self.vectors, np.ndarray):
-            # Then the origin is free, and moving it into the data keeps a large offset from cancelling.
-            origin = self.vectors[0][:, None] if balanced and len(self.vectors) else 0.0
-            w = np.zeros((self.vectors.shape[1], count))
-            self.terms.add_sums(np.subtract(self.vectors.T, origin, order="C"), w, Threads())
-            return np.ascontiguousarray(w.T)
+            return self._dense_hyperplanes(self.vectors)
         from scipy.sparse import csr_array
 
-        starts, positions, weights = self.terms
+        starts, positions, coefficients = self.terms
+        by_machine = csr_array((coefficients, positions, starts), shape=(self.count, self.vector_count))
         used = np.unique(self.vectors.indices)
-        w = csr_array((weights, positions, starts), shape=(count, self.support.size)) @ compact(self.vectors, used)
-        return csr_array((w.data, used[w.indices], w.indptr), shape=(count, self.vectors.shape[1]))
+        w = by_machine @ compact(self.vectors, used)
+        return csr_array((w.data, used[w.indices], w.indptr), shape=(self.count, self.vectors.shape[1]))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "terms"}
+    def _dense_hyperplanes(self, vectors: Array) -> Array:
+        """The vectors are measured from the first of them, so that a large offset in the data does not cancel."""
+        origin = vectors[0] if len(vectors) else np.zeros(vectors.shape[1])
+        w = np.zeros((vectors.shape[1], self.count))
+        self.terms.add_sums(np.subtract(vectors.T, origin[:, None], order="C"), w, Threads())
+        owners, coefficients = self.terms.owners(), self.terms.coefficients
+        totals = np.bincount(owners, coefficients, self.count)
+        is_unbalanced = np.abs(totals) > BALANCED * np.bincount(owners, np.abs(coefficients), self.count)
+        if is_unbalanced.any():
+            w += origin[:, None] * np.where(is_unbalanced, totals, 0.0)
+        return np.ascontiguousarray(w.T)

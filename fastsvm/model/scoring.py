@@ -1,5 +1,8 @@
 """The machines' scores for new rows. A row's score has the same bits in any batch, at any thread count."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix, compact, csr, dense, read_only
@@ -18,53 +21,93 @@ def finite(scores: Array) -> Array:
 
 
 class Scorer:
-    """For a precomputed or callable kernel. The subclasses compute the values themselves."""
+    """For a kernel whose values the user gives. The subclasses compute the values themselves."""
 
     keeps_sparse = False  # whether sparse rows are scored without being made dense
 
     def __init__(self, machines: Machines, kernel: Kernel) -> None:
-        self.machines, self.kernel = machines, kernel
+        self.kernel = kernel
+        self.vectors = machines.vectors
+        self.terms = machines.terms
+        self.intercepts = machines.intercepts
 
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
         """Float64, one column per machine."""
-        machines = self.machines
-        scores = np.tile(machines.intercepts, (matrix.shape[0], 1))
-        for rows in spans(len(scores) if machines.support.size else 0):
-            if self.kernel.function is None:
-                values = dense(matrix[rows]).take(machines.support, axis=1)
+        scores = np.tile(self.intercepts, (matrix.shape[0], 1))
+        if not self.terms.positions.size:
+            return scores
+        for rows in spans(len(scores)):
+            if self.kernel.is_precomputed:
+                values = dense(matrix[rows]).take(self.vectors[:, 0].astype(np.intp), axis=1)
             else:
-                values = call_kernel(self.kernel, matrix[rows], machines.vectors)
-            machines.terms.add_sums(np.ascontiguousarray(values, np.float64), scores[rows], threads)
+                values = call_kernel(self.kernel, matrix[rows], self.vectors)
+            self.terms.add_sums(np.ascontiguousarray(values, np.float64), scores[rows], threads)
         return scores
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
         """For a single machine, whether each float64 score is 0 or more."""
         return finite(self.scores(matrix, threads))[:, 0] >= 0
 
-    def unbeaten(self, row: Matrix, threads: Threads) -> int:
+    def outright_winner(self, row: Matrix, classes: int, threads: Threads) -> int:
         """A short cut for a lone row: the class that wins all of its pairs. -1 if none is found."""
         return -1
 
+    def of_machines(self, machines: Array) -> Self:
+        """A scorer for only these machines, which shares the packed vectors."""
+        part = copy(self)
+        part.terms = self.terms.take(machines)
+        part.intercepts = self.intercepts[machines]
+        return part
+
 
 class LinearScorer(Scorer):
-    def __init__(self, machines: Machines, kernel: Kernel, balanced: bool) -> None:
+    """Scores by w, however many vectors there are."""
+
+    keeps_sparse = True
+
+    def __init__(self, machines: Machines, kernel: Kernel) -> None:
         super().__init__(machines, kernel)
-        self.w, self.keeps_sparse = machines.hyperplanes(balanced), True
-        if isinstance(self.w, np.ndarray):
-            self.by_feature = np.ascontiguousarray(self.w.T)
+        self._set_w(machines.hyperplanes())
+
+    def _set_w(self, w: Matrix) -> None:
+        self.w = w
+        if isinstance(w, np.ndarray):
+            self.by_feature = np.ascontiguousarray(w.T)
         else:
-            self.used = np.unique(self.w.indices)
-            self.by_feature = compact(self.w, self.used).T.tocsr()
+            self.used = np.unique(w.indices)
+            self.by_feature = compact(w, self.used).T.tocsr()
 
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
         if not isinstance(self.w, np.ndarray):
             products = dense(compact(csr(matrix), self.used) @ self.by_feature)
         elif isinstance(matrix, np.ndarray):  # not BLAS, whose rounding depends on the batch
-            products, rows = np.empty((len(matrix), len(self.w))), read_only(matrix.astype(np.float64, copy=False))
+            products = np.empty((len(matrix), len(self.w)))
+            rows = read_only(matrix.astype(np.float64, copy=False))
             threads.run(_multiply, len(rows), 2 + 0.15 * self.w.size, rows, self.w, self.by_feature, products)
         else:
             products = matrix @ self.by_feature
-        return np.add(products, self.machines.intercepts, order="C")
+        return np.add(products, self.intercepts, order="C")
+
+    def of_machines(self, machines: Array) -> Self:
+        part = super().of_machines(machines)
+        part._set_w(self.w[machines])
+        return part
+
+
+def scores_of_any_width(scorer: Scorer, matrix: Matrix, width: int, threads: Threads) -> Array:
+    """Sparse rows may have features past the `width` of training.
+
+    Those are 0 in every vector, so they add to each distance, and to no product.
+    """
+    if isinstance(matrix, np.ndarray) or matrix.shape[1] == width:
+        return finite(scorer.scores(matrix, threads))
+    kernel = scorer.kernel
+    scores = finite(scorer.scores(matrix[:, :width], threads))
+    if not kernel.radial:
+        return scores
+    extra = abs(matrix[:, width:]).power(kernel.norm_power).sum(axis=1)[:, None]
+    further_off = (scores - scorer.intercepts) * np.exp(-kernel.gamma * extra) + scorer.intercepts
+    return np.where(extra > 0, further_off, scores)
 
 
 @shared_sums

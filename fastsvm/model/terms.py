@@ -9,6 +9,7 @@ from fastsvm.kernels.tile.vectors import lanes, load, padded, splat, store, to_n
 from fastsvm.runtime.compiling import inner, jit_brief
 from fastsvm.runtime.parallel_loops import shared
 from fastsvm.runtime.threads import Threads
+from fastsvm.segments import ranges
 
 ONE = np.uint64(1)  # an unsigned index needs no test for being negative
 LANES = padded(1, np.float64)
@@ -26,9 +27,31 @@ _pair_number = inner(pair_number)
 class Terms(NamedTuple):
     """The non-zero coefficients, as CSR with a row for each machine and a column for each vector."""
 
-    starts: Array
-    positions: Array
+    starts: Array  # where each machine's terms begin, and where the last one's end
+    positions: Array  # of each term's vector, as uint32
     coefficients: Array
+
+    @classmethod
+    def of(cls, machines: int, owners: Array, positions: Array, coefficients: Array) -> "Terms":
+        """From each term's machine, vector and coefficient, in any order."""
+        order = ((owners << 32) + positions).argsort(kind="stable")
+        starts = owners[order].searchsorted(np.arange(machines + 1))
+        return cls(starts, positions[order].astype(np.uint32), coefficients[order])
+
+    def owners(self) -> Array:
+        """The machine of each term."""
+        return np.arange(self.starts.size - 1).repeat(self.starts[1:] - self.starts[:-1])
+
+    def of_machine(self, machine: int) -> tuple[Array, Array]:
+        """The positions of one machine's vectors, and their coefficients."""
+        own = slice(self.starts[machine], self.starts[machine + 1])
+        return self.positions[own].astype(np.intp), self.coefficients[own]
+
+    def take(self, machines: Array) -> "Terms":
+        """Those of some machines only."""
+        sizes = self.starts[machines + 1] - self.starts[machines]
+        kept = ranges(self.starts[machines], sizes)
+        return Terms(np.append(0, sizes.cumsum()), self.positions[kept], self.coefficients[kept])
 
     def add_sums(self, values: Array, scores: Array, threads: Threads) -> None:
         """scores[row, machine] += the machine's coefficients @ values[row]. Rows do not affect each other's bits."""
@@ -37,9 +60,9 @@ class Terms(NamedTuple):
         work = np.empty((threads.members(len(scores), cost), room))
         threads.run(_add_sums, len(scores), cost, *self, values, scores, work, unit=LANES)
 
-    def unbeaten(self, values: Array, intercepts: Array, classes: int) -> int:
-        """For one row of values, the class that wins all of its pairs, or -1. It takes two pairs for each class."""
-        return _unbeaten(*self, values, intercepts, classes)
+    def outright_winner(self, values: Array, intercepts: Array, classes: int) -> int:
+        """For one row of values, the class that wins all of its pairs, or -1. It scores two pairs per class."""
+        return _outright_winner(*self, values, intercepts, classes)
 
 
 @shared
@@ -78,7 +101,7 @@ def _add_sums(
 
 
 @jit_brief
-def _unbeaten(
+def _outright_winner(
     starts: Array, positions: Array, coefficients: Array, values: Array, intercepts: Array, classes: int
 ) -> int:
     best = 0

@@ -1,4 +1,4 @@
-"""Scorers for the kernels that the tile computes: one for a single machine, and one for class pairs."""
+"""Scorers for the kernels that the tile computes: one for a single machine, and one for several."""
 
 from functools import cached_property
 
@@ -31,18 +31,20 @@ class SingleScorer(TileScorer):
     """The tile adds up the score itself. Equal vectors are scored as one."""
 
     def __init__(self, machines: Machines, kernel: Kernel, threads: Threads) -> None:
-        vectors, weights, ones = machines.vectors, machines.coefficients[0], np.ones(machines.support.size)
+        vectors = machines.vectors
+        weights = np.bincount(machines.terms.positions, machines.terms.coefficients, machines.vector_count)
+        ones = np.ones(machines.vector_count)
         if copies := Duplicates.find(vectors, lambda: row_keys(vectors), ones, ones):
             firsts = copies.weights.nonzero()[0]
             vectors, weights = vectors[firsts], np.bincount(copies.first, weights)[firsts]
         super().__init__(machines, kernel, vectors, threads)
-        self.weights, self.intercept = for_lanes(np.array(weights), self.panels), float(machines.intercepts[0])
+        self.weights, self.intercept = for_lanes(weights, self.panels), float(machines.intercepts[0])
         self.mass, self.row_cost = float(np.abs(weights).sum()), self.space.layout.cost * weights.size
         self.is_bounded = kernel.radial and self.mass < 1e300  # so no score can overflow
         self.can_screen = self.is_bounded and self.space.float32_error() < np.inf
 
     @cached_property
-    def _narrow(self) -> tuple[Panels, Array]:
+    def _in_float32(self) -> tuple[Panels, Array]:
         panels = self.space.pack(self.everyone, np.float32, Threads())
         with np.errstate(over="ignore"):  # an infinite weight leaves every row in doubt
             return panels, for_lanes(self.weights[: self.everyone.size], panels)
@@ -58,7 +60,7 @@ class SingleScorer(TileScorer):
         space, rows, index = self.space, self.space.adopt(matrix, threads), np.arange(matrix.shape[0])
         if not self.can_screen or max(index.size, LEAST_ROWS) * self.row_cost < SCREENING_FROM:
             return space.sums(rows, index, self.panels, self.weights, threads)[:, 0] >= -self.intercept
-        sums = space.sums(rows, index, *self._narrow, threads)
+        sums = space.sums(rows, index, *self._in_float32, threads)
         scores = sums[:, 0] + self.intercept
         doubtful = (~(np.abs(scores) > space.rounding(rows.norms, sums[:, 1], self.mass))).nonzero()[0]
         if doubtful.size:
@@ -66,25 +68,27 @@ class SingleScorer(TileScorer):
         return scores >= 0
 
 
-class PairScorer(TileScorer):
-    """The tile stores a few rows of values, which all the pairs then draw on."""
+class ManyScorer(TileScorer):
+    """The tile stores a few rows of values, which all the machines then draw on."""
 
     def __init__(self, machines: Machines, kernel: Kernel, threads: Threads) -> None:
         super().__init__(machines, kernel, machines.vectors, threads)
 
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
-        machines, rows, index = self.machines, self.space.adopt(matrix, threads), np.arange(matrix.shape[0])
-        scores, width = np.empty((index.size, machines.intercepts.size)), self.panels.norms.size
-        scores[:] = machines.intercepts
+        rows = self.space.adopt(matrix, threads)
+        index = np.arange(matrix.shape[0])
+        scores = np.empty((index.size, self.intercepts.size))
+        scores[:] = self.intercepts
+        width = self.panels.norms.size
         height = max(1, min(index.size, threads.count * (96 if self.panels.depth > 192 else 32)))
         values = aligned(height * width, np.float64).reshape(height, width)
         for first in range(0, index.size, height):
             part = slice(first, first + height)
             self.space.fill(rows, index[part], self.panels, values, index[:height], threads)
-            machines.terms.add_sums(values, scores[part], threads)
+            self.terms.add_sums(values, scores[part], threads)
         return scores
 
-    def unbeaten(self, row: Matrix, threads: Threads) -> int:
+    def outright_winner(self, row: Matrix, classes: int, threads: Threads) -> int:
         values = np.empty((1, self.panels.norms.size))
         self.space.fill(self.space.adopt(row, threads), _FIRST, self.panels, values, _FIRST, threads)
-        return self.machines.terms.unbeaten(values, self.machines.intercepts, self.machines.counts.size)
+        return self.terms.outright_winner(values, self.intercepts, classes)

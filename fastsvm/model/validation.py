@@ -6,74 +6,106 @@ from typing import Any
 import numpy as np
 
 from fastsvm.limits import MAX_CLASSES, MAX_FEATURE_INDEX
+from fastsvm.model.archive import require
+from fastsvm.model.machines import Dual, Machines, one_against_one, one_against_rest
 from fastsvm.model.model import Model
-from fastsvm.model.report import STATUSES
+from fastsvm.model.report import FIT_STATUSES, UNPROVED_STATUSES
+from fastsvm.preprocess.scaling import Scaling
 
-
-def require(holds: Any, part: str) -> None:
-    if not holds:
-        raise ValueError(f"bad {part}")
+ABOVE_ZERO = 5e-324
 
 
 def check_model(model: Model) -> None:
     """Raises ValueError with the name of the first bad part."""
-    settings, width = model.settings, model.encoding.width
-    require(width <= MAX_FEATURE_INDEX + 1, "width")
-    require(not isinstance(settings.gamma, str) and settings.class_weight is None and settings.scale, "settings")
-    require(settings.probability == (model.calibration is not None), "calibration")
+    settings = model.settings
+    require(model.encoding.width <= MAX_FEATURE_INDEX + 1, "width")
+    require(not isinstance(settings.gamma, str) and settings.scale, "settings")
     require(isinstance(model.fingerprint, str), "fingerprint")
     require(all(map(math.isfinite, model.target_scaling)) and model.target_scaling[1] > 0, "target_scaling")
-    _check_machines(model, _check_classes(model))
+    _check_vectors(model)
+    _check_machines(model.machines, _check_classes(model))
     _check_report(model)
+    require(settings.probability == (model.calibration is not None), "calibration")
+    if model.calibration is not None:
+        _check("calibration", model.calibration, np.float64, (model.machines.count, 2))
     require((model.scaling is None) == (settings.scale == "none"), "scaling")
     if model.scaling is not None:
-        _check("scale_offset", model.scaling.offset, np.float64, (width,))
-        _check("scale_factor", model.scaling.factor, np.float64, (width,), least=5e-324)
+        _check_scaling(model.scaling, model.encoding.width)
 
 
-def _check(name: str, array: Any, dtype: type, shape: tuple[int, ...], least: float = -math.inf) -> None:
+def _check(
+    name: str, array: Any, dtype: type, shape: tuple[int, ...], least: float = -math.inf, below: float = math.inf
+) -> None:
     require(array is not None and array.dtype == dtype and array.shape == shape, f"shape or type of {name}")
-    require(np.isfinite(array).all() and (array >= least).all(), f"values in {name}")
+    require(np.isfinite(array).all() and (array >= least).all() and (array < below).all(), f"values in {name}")
 
 
 def _check_classes(model: Model) -> int:
-    """Returns how many groups the vectors come in."""
+    """Returns how many there are, where a task without classes has one."""
     classes, spellings = model.classes, model.encoding.spellings
     require((classes is not None) == (model.settings.task == "classify"), "classes")
     if classes is None:
         return 1
     require(classes.ndim == 1 and classes.dtype.kind in "biufUSMm" and 2 <= classes.size <= MAX_CLASSES, "classes")
-    require(
-        np.unique(classes).size == classes.size and (spellings is None or len(spellings) == classes.size), "classes"
-    )
+    require(np.unique(classes).size == classes.size, "classes")
+    require(spellings is None or len(spellings) == classes.size, "classes")
     if classes.dtype.kind == "U":
         "".join(classes.tolist()).encode()  # raises on a code point that is no character
     _check("class_weights", model.class_weights, np.float64, classes.shape, least=0)
     return classes.size
 
 
-def _check_machines(model: Model, groups: int) -> None:
-    machines, width, pairs = model.machines, model.encoding.width, max(1, groups * (groups - 1) // 2)
-    count, is_precomputed = machines.support.size, model.settings.kernel == "precomputed"
-    _check("support", machines.support, np.int64, (count,), least=0)
-    require(not is_precomputed or (machines.support < width).all(), "support")
-    _check("counts", machines.counts, np.int64, (groups,), least=0)
-    require(sum(machines.counts.tolist()) == count, "counts")
-    _check("coefficients", machines.coefficients, np.float64, (max(1, groups - 1), count))
-    _check("intercepts", machines.intercepts, np.float64, (pairs,))
-    _check("divisors", machines.divisors, np.float64, (pairs,), least=5e-324)
-    _check("steps", machines.steps, np.int64, (pairs,), least=0)
-    _check("bounds", np.minimum(machines.bounds, np.float64(1)), np.float64, (count,), least=5e-324)  # may be infinite
-    vectors = machines.vectors
-    require(vectors.shape == (count, 0 if is_precomputed else width) and vectors.dtype == np.float64, "vectors")
+def _check_vectors(model: Model) -> None:
+    vectors, count, width = model.machines.vectors, model.machines.vector_count, model.encoding.width
+    if model.kernel.is_precomputed:
+        require(isinstance(vectors, np.ndarray), "vectors")
+        _check("vectors", vectors, np.float64, (count, 1), least=0, below=width)
+        return
+    require(vectors.shape == (count, width) and vectors.dtype == np.float64, "vectors")
     require(np.isfinite(vectors if isinstance(vectors, np.ndarray) else vectors.data).all(), "values in vectors")
-    if model.calibration is not None:
-        _check("calibration", model.calibration, np.float64, (pairs, 2))
+
+
+def _check_machines(machines: Machines, classes: int) -> None:
+    _check("intercepts", machines.intercepts, np.float64, (machines.count,))
+    _check("sides", machines.sides, np.int64, (machines.count, 2))
+    are_pairs = classes == 2 or (classes > 2 and machines.are_pairs)
+    require(np.array_equal(machines.sides, (one_against_one if are_pairs else one_against_rest)(classes)), "sides")
+    starts, positions, coefficients = machines.terms
+    _check("term_starts", starts, np.int64, (machines.count + 1,))
+    require(starts[0] == 0 and (starts[1:] >= starts[:-1]).all(), "term_starts")
+    _check("term_vectors", positions, np.uint32, (starts[-1],), below=machines.vector_count)
+    _check("term_coefficients", coefficients, np.float64, (starts[-1],))
+    if machines.dual is not None:
+        _check_dual(machines.dual, machines)
+
+
+def _check_dual(dual: Dual, machines: Machines) -> None:
+    per_vector, per_machine = (machines.vector_count,), (machines.count,)
+    _check("support", dual.rows, np.int64, per_vector, least=0)
+    _check("support_classes", dual.classes, np.int64, per_vector, least=0, below=machines.class_count)
+    finite_bounds = np.minimum(dual.bounds, np.float64(1))
+    _check("bounds", finite_bounds, np.float64, per_vector, least=ABOVE_ZERO)
+    _check("divisors", dual.divisors, np.float64, per_machine, least=ABOVE_ZERO)
+    _check("steps", dual.steps, np.int64, per_machine, least=0)
+    if machines.are_pairs:
+        sides = machines.sides[machines.terms.owners()]
+        require((sides == dual.classes[machines.terms.positions, None]).any(axis=1).all(), "support_classes")
+
+
+def _check_scaling(scaling: Scaling, width: int) -> None:
+    if scaling.columns is not None:
+        _check("scale_columns", scaling.columns, np.int64, (scaling.columns.size,), least=0, below=width)
+        require((np.diff(scaling.columns) > 0).all() and not scaling.offset.any(), "scale_columns")
+        width = scaling.columns.size
+    _check("scale_offset", scaling.offset, np.float64, (width,))
+    _check("scale_factor", scaling.factor, np.float64, (width,), least=ABOVE_ZERO)
 
 
 def _check_report(model: Model) -> None:
     report = model.report
-    figures = report.dual_objective, report.kkt_violation, report.duality_gap, report.seconds
-    require(report.status in STATUSES and all(type(figure) in (int, float) for figure in figures), "report")
+    require(report.status in (*FIT_STATUSES, *UNPROVED_STATUSES), "report")
+    require(report.is_from_solver == (model.machines.dual is not None), "report")
+    figures = report.dual_objective, report.kkt_violation, report.kkt_bound, report.tolerance, report.duality_gap
+    require(all(type(figure) in (int, float) for figure in (*figures, report.seconds)), "report")
     require(all(type(count) is int for count in (report.n_samples, report.n_features, report.n_support)), "report")
-    require((report.n_features, report.n_support) == (model.encoding.width, model.machines.support.size), "report")
+    require((report.n_features, report.n_support) == (model.encoding.width, model.machines.vector_count), "report")

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from fastsvm.errors import DataError
+from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.job import Job
-from fastsvm.fit.preparation import Prepared, TrainingData, check_nu, prepare
+from fastsvm.fit.preparation import Prepared, TrainingData, prepare
 from fastsvm.fit.trainer import CACHES, Trainer
 from fastsvm.kernels.cache import is_worth_caching
+from fastsvm.model.metrics import MEASURES
 from fastsvm.search.folds import Fold, bands, make_folds
 from fastsvm.search.held_out import Source
-from fastsvm.search.plan import LOSSES, Plan, Point
+from fastsvm.search.plan import Plan, Point
 from fastsvm.search.running import Meter, Workers, run_elsewhere, run_here, until
 from fastsvm.search.trials import Outcome, Study, Task, Trial
 from fastsvm.settings import Settings
@@ -34,14 +36,19 @@ class Validation:
 
     def __init__(self, source: Source, settings: Settings, plan: Plan, job: Job, workers: Workers | None) -> None:
         self.metric, self.job, self.workers = plan.metric_for(settings.task), job, workers
-        self.sign, self.deadline, self.meter = -1 if self.metric in LOSSES else 1, job.deadline, Meter()
+        self.sign = -1 if isinstance(self.metric, str) and MEASURES[self.metric].is_loss else 1
+        self.deadline = job.deadline
+        self.meter = Meter()
         self.notes: list[str] = []
         data = prepare(whole(source), settings)
-        check_nu(settings, data)
+        formulation_of(settings).check(data)
         strata = bands(data.target) if data.classes is None else data.target
         folds = self._folds(plan, data, strata)
         memory, self._at_most = _budget(data, job)
-        settings = replace(settings, scale=data.settings.scale, probability=False)
+        # The folds decide as the saved model will, and have probabilities only where those affect the score.
+        ranks_by_probability = self.metric == "auc" and data.classes is not None and data.classes.size > 2
+        probability = settings.probability and (settings.decide == "probable" or ranks_by_probability)
+        settings = replace(settings, scale=data.settings.scale, probability=probability)
         self.study = Study(source, settings, folds, strata, self.metric, memory)
         self.rows = round(sum(fold.training.size for fold in folds) / len(folds))  # that a fold trains on
         self._outcomes: dict[tuple[Point, float], list[Outcome | None]] = {}

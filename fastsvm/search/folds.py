@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
+from fastsvm.fit.folds import deal
 from fastsvm.wording import counted
 
 BANDS = 10  # that a regression target is cut into, to stand in for classes
@@ -30,10 +31,10 @@ def make_folds(rows: Array, strata: Array, groups: Array | None, count: int, see
     if units < count:
         raise DataError(f"{count:,} folds need as many {unit}s, but the data has {counted(units, unit)}. Use fewer.")
     if groups is None:
-        fold_of = np.empty(rows.size, np.int64)
-        fold_of[np.lexsort((rng.random(rows.size), strata))] = np.arange(rows.size) % count
+        fold_of = deal(strata, count, rng)
     else:
-        fold_of = _place_groups(groups, strata, count, rng)[groups]
+        fold_of_group = _place_groups(groups, strata, count, rng)
+        fold_of = fold_of_group[groups]
     return [Fold(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(count)]
 
 

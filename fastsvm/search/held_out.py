@@ -7,7 +7,8 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix
 from fastsvm.fit.preparation import TrainingData
-from fastsvm.model import metrics
+from fastsvm.model.answers import Answers
+from fastsvm.model.metrics import MEASURES, Comparison
 from fastsvm.model.model import Model
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.runtime.threads import Threads
@@ -33,32 +34,26 @@ class HeldOut(NamedTuple):
         if not isinstance(metric, str):
             target = self.target if self.classes is None else self.classes[self.target]
             return float(metric(model, self.matrix, target, self.weights))
+        measure = MEASURES[metric]
         weights = np.ones(self.target.size) if self.weights is None else self.weights
-        answers = self._answers(model, model.classes is None or metric == "auc", threads)
+        answers = self._answers(model, measure.needs_scores, threads)
         if self.classes is None or model.classes is None:
-            return metrics.regression_errors(self.target, answers, weights)[metric]
+            return measure.of(Comparison(self.target, answers, weights))
         # The model lacks any class that its training rows did. Such classes get codes after its own.
-        known = np.isin(self.classes, model.classes)
-        actual = np.argsort(~known, kind="stable").argsort()[self.target]
-        if metric == "auc":
-            return metrics.auc(actual, answers, weights)
-        matrix = metrics.confusion(actual, answers, weights, self.classes.size)
-        return {"accuracy": metrics.accuracy, "balanced_accuracy": metrics.balanced_accuracy, "f1": _f1}[metric](matrix)
+        is_known = np.isin(self.classes, model.classes)
+        actual = np.argsort(~is_known, kind="stable").argsort()[self.target]
+        return measure.of(Comparison(actual, answers, weights, self.classes.size))
 
-    def _answers(self, model: Model, as_scores: bool, threads: Threads) -> Array:
-        count, answer = self.target.size, model.decision_function if as_scores else model.predict_codes
+    def _answers(self, model: Model, with_scores: bool, threads: Threads) -> Answers:
+        count = self.target.size
         row_work = (1 + model.report.n_support) * (VALUE_WORK + self.matrix.size / count)
-        step, parts = max(96, int(BATCH_WORK / row_work)), []
+        step = max(96, int(BATCH_WORK / row_work))
+        with_proba = with_scores and model.settings.probability
+        parts = []
         for start in range(0, count, step):
             threads.check()
-            parts.append(answer(self.matrix[start : start + step], threads.count))
-        return np.concatenate(parts)
-
-
-def _f1(matrix: Array) -> float:
-    """The mean over the classes that occur or are predicted."""
-    sizes = matrix.sum(axis=0) + matrix.sum(axis=1)
-    return float(np.mean(2 * matrix.diagonal()[sizes > 0] / sizes[sizes > 0]))
+            parts.append(model.answers(self.matrix[start : start + step], with_scores, with_proba, threads.count))
+        return Answers.join(parts)
 
 
 def split(source: Source, training: Array, held_out: Array, precomputed: bool) -> tuple[TrainingData, HeldOut]:

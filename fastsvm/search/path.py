@@ -4,73 +4,70 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.fit.batches import Batch
-from fastsvm.fit.formulations import Examples, Fitted
+from fastsvm.fit.examples import Examples, Fitted
+from fastsvm.fit.formulations import Formulation
 from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import Prepared
+from fastsvm.fit.solving import Solver
 from fastsvm.fit.trainer import Trainer
-from fastsvm.fit.warm_start import WarmStart
-from fastsvm.kernels.cache import with_cache
+from fastsvm.fit.warm_start import Start
 from fastsvm.kernels.gram import Gram
+from fastsvm.model.model import Model
 from fastsvm.runtime.threads import Threads
-from fastsvm.settings import Settings
 from fastsvm.solver.solution import CONVERGED
 
 LEAST_ROWS = 1500  # a smaller machine is solved in one block, in less time than it takes to set up a start
 
 
-class Trail(WarmStart):
-    """Each batch's last two fits, with their values of C."""
-
-    def __init__(self) -> None:
-        self.fits: dict[bytes, list[tuple[float, Fitted]]] = {}
-
-    def add(self, batch: Batch, C: float, fitted: Fitted) -> None:
-        self.fits[batch.tobytes()] = [*self.fits.get(batch.tobytes(), [])[-1:], (C, fitted)]
-
-    def guess(self, batch: Batch, examples: Examples, settings: Settings, gram: Gram, threads: Threads) -> Array | None:
-        """The solution is piecewise linear in C, and 0 at C = 0. Continue the last piece, up to the bounds."""
-        if batch.tobytes() not in self.fits or examples.segments.sizes[0] < LEAST_ROWS:
-            return None
-        values, betas = [0.0], [np.zeros(examples.rows.size)]
-        for C, fitted in self.fits[batch.tobytes()]:
-            values.append(C)
-            betas.append(fitted.by_example(examples))
-        beta = betas[-1] + (betas[-1] - betas[-2]) * ((settings.C - values[-1]) / (values[-1] - values[-2]))
-        return np.where(beta * betas[-1] > 0, beta / (settings.C * examples.weights), 0.0).clip(-1, 1)
-
-
 class PathTrainer(Trainer):
-    """Call `fit` for rising values of C, without probabilities. The models are for scoring; their gaps are stale.
+    """Call `fit` for rising values of C. The models are for scoring; their gaps are stale.
 
     A batch with no alpha on its upper bound meets the same KKT conditions at every larger C, and is used again.
+    Batches are known by their first machine.
     """
 
     def __init__(self, data: Prepared, job: Job) -> None:
         super().__init__(data, job)
-        self.trail = Trail()
-        self.final: dict[bytes, tuple[float, Fitted]] = {}  # from that C on
+        self.last_two: dict[int, list[tuple[float, Fitted]]] = {}  # with their values of C
+        self.final_since: dict[int, float] = {}
         self.cache: Gram | None = None
 
     def is_final(self, C: float) -> bool:
         """Whether the model at this C is that of a smaller one."""
-        return len(self.final) == len(self.batches) and all(since < C for since, _ in self.final.values())
+        return len(self.final_since) == len(self.batches) and max(self.final_since.values()) < C
 
-    def cached_gram(self, rows: Array, memory: float) -> Gram:
+    def machine_gram(self, rows: Array, memory: float) -> Gram:
         """A single machine has the whole budget, and so keeps its Gram rows from one C to the next."""
-        if self.machines > 1:
-            return with_cache(self.gram, rows, memory)
-        self.cache = self.cache or with_cache(self.gram, rows, memory)
+        if self.cache is None or len(self.sides) > 1:
+            gram = super().machine_gram(rows, memory)
+            self.cache = gram if len(self.sides) == 1 else None
+            return gram
         return self.cache
 
+    def start_from(self, warm: Model | None) -> Start:
+        return self
+
+    def guess(self, batch: Batch, examples: Examples, formulation: Formulation, solver: Solver) -> Array | None:
+        """The solution is piecewise linear in C, and 0 at C = 0. Continue the last piece, up to the bounds."""
+        if batch[0] not in self.last_two or examples.segments.sizes[0] < LEAST_ROWS:
+            return None
+        points = [(0.0, np.zeros(examples.rows.size))]
+        points += [(C, fitted.by_example(examples)) for C, fitted in self.last_two[batch[0]]]
+        (earlier_c, earlier), (last_c, last) = points[-2:]
+        beta = last + (last - earlier) * ((formulation.settings.C - last_c) / (last_c - earlier_c))
+        return np.where(beta * last > 0, beta / formulation.bounds(examples.weights), 0.0).clip(-1, 1)
+
     def fit_batch(
-        self, batch: Batch, settings: Settings, start: WarmStart | None, memory: float, threads: Threads
+        self, batch: Batch, formulation: Formulation, start: Start | None, memory: float, threads: Threads
     ) -> Fitted:
-        if batch.tobytes() in self.final:
-            return self.final[batch.tobytes()][1]
-        fitted = super().fit_batch(batch, settings, self.trail, memory, threads)
-        self.trail.add(batch, settings.C, fitted)
+        key, settings = int(batch[0]), formulation.settings
+        if key in self.final_since:
+            return self.last_two[key][-1][1]
+        fitted = super().fit_batch(batch, formulation, start, memory, threads)
+        self.last_two[key] = [*self.last_two.get(key, [])[-1:], (settings.C, fitted)]
         _, rows, coefficients = fitted.support
-        is_free = settings.nu is None and (abs(coefficients) < (1 - 1e-9) * settings.C * self.weights[rows]).all()
-        if is_free and fitted.statuses.max() == CONVERGED:
-            self.final[batch.tobytes()] = settings.C, fitted
+        are_free = (abs(coefficients) < (1 - 1e-9) * formulation.bounds(self.weights[rows])).all()
+        # The folds behind probabilities may have an alpha on its bound where the whole machine has none.
+        if formulation.is_penalised and are_free and not settings.probability and fitted.statuses.max() == CONVERGED:
+            self.final_since[key] = settings.C
         return fitted

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fastsvm.errors import SettingsError
-from fastsvm.settings import Settings, check_number
+from fastsvm.settings import METRICS, Settings, check_number
 
-METRICS = {"classify": ("accuracy", "balanced_accuracy", "f1", "auc"), "regress": ("r2", "rmse", "mae")}
-LOSSES = ("rmse", "mae")  # lower is better
 FOLDS = 5
 
 # A metric's name, or a picklable function of a model and the held-out matrix, target and weights.
@@ -44,18 +42,3 @@ class Plan:
         if isinstance(self.metric, str) and self.metric not in METRICS[task]:
             raise SettingsError(f"To {task}, the metric must be one of {', '.join(METRICS[task])}, not {self.metric}.")
         return self.metric or METRICS[task][0]
-
-    def parameters(self, settings: Settings) -> tuple[str, ...]:
-        """Which of C and gamma a model with these settings has."""
-        has_c = not settings.hard_margin and (settings.nu is None or settings.task == "regress")
-        has_gamma = settings.kernel not in ("linear", "precomputed") and not callable(settings.kernel)
-        if self.Cs and not has_c:
-            raise SettingsError(f"The {settings.formulation} has no C. Leave its values out.")
-        if self.gammas and not has_gamma:
-            raise SettingsError("This kernel has no gamma. Leave its values out, or choose another kernel.")
-        if not has_c and not has_gamma:
-            raise SettingsError(
-                f"With this kernel the {settings.formulation} has neither C nor gamma to tune. "
-                "For its score, use train --cv."
-            )
-        return ("C",) * has_c + ("gamma",) * has_gamma

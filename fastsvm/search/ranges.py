@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.errors import SettingsError
+from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.preparation import Prepared, prepare
-from fastsvm.preprocess.moments import column_moments
+from fastsvm.kernels.function import Kernel
+from fastsvm.preprocess.moments import column_moments, target_moments
 from fastsvm.search.cross_validation import whole
 from fastsvm.search.held_out import Source
 from fastsvm.search.plan import Plan
@@ -45,44 +48,68 @@ class Axis:
         return value * 2.0**powers if abs(math.log2(value / self.centre) + powers) <= REACH else value
 
 
+def tuned_parameters(settings: Settings, plan: Plan) -> tuple[str, ...]:
+    """Which of C and gamma a model with these settings has."""
+    own = (*formulation_of(settings).parameters, *Kernel.of(settings).parameters)
+    if plan.Cs and "C" not in own:
+        raise SettingsError(f"The {settings.formulation} has no C. Leave its values out.")
+    if plan.gammas and "gamma" not in own:
+        raise SettingsError("This kernel has no gamma. Leave its values out, or choose another kernel.")
+    names = tuple(name for name in ("C", "gamma") if name in own)
+    if not names:
+        raise SettingsError(
+            f"With this kernel the {settings.formulation} has neither C nor gamma to tune. "
+            "For its score, use train --cv."
+        )
+    return names
+
+
 def axes(source: Source, settings: Settings, plan: Plan) -> tuple[Axis, Axis]:
     """Of C and of gamma. A parameter that the model lacks keeps its one value from the settings."""
-    names = plan.parameters(settings)
-    Cs, gammas = Axis(list(dict.fromkeys(plan.Cs)) or [settings.C]), Axis(list(dict.fromkeys(plan.gammas)) or [1.0])
-    finds_c, finds_gamma = "C" in names and not plan.Cs, "gamma" in names and not plan.gammas
+    names = tuned_parameters(settings, plan)
+    Cs = Axis(list(dict.fromkeys(plan.Cs)) or [settings.C])
+    gammas = Axis(list(dict.fromkeys(plan.gammas)) or [1.0])
+    finds_c = "C" in names and not plan.Cs
+    finds_gamma = "gamma" in names and not plan.gammas
     if not finds_c and not finds_gamma:
         return Cs, gammas
-    data, radial = prepare(whole(source), replace(settings, gamma="variance")), settings.kernel in ("rbf", "laplacian")
+    data = prepare(whole(source), replace(settings, gamma="variance"))
+    kernel = Kernel.of(data.settings)
     rows = np.random.default_rng(settings.seed).choice(np.flatnonzero(data.weights), SAMPLE)
-    if finds_gamma:
-        # Without its constant, the poly kernel is a multiple of itself at any gamma, and C alone covers that.
-        is_redundant = settings.kernel == "poly" and settings.coef0 == 0 and finds_c
-        gammas = Axis.around(_usual_gamma(data, rows), RADIAL_GAMMAS if radial else PRODUCT_GAMMAS, SCOUTS * radial)
-        gammas = Axis(gammas.values[:1]) if is_redundant else gammas
+    if finds_gamma and kernel.radial:
+        gammas = Axis.around(_usual_gamma(data, kernel, rows), RADIAL_GAMMAS, SCOUTS)
+    elif finds_gamma:
+        gammas = Axis.around(kernel.gamma, PRODUCT_GAMMAS)
+        if kernel.is_homogeneous and finds_c:
+            gammas = Axis(gammas.values[:1])
     if finds_c:
-        gamma = data.settings.gamma if isinstance(gammas.values[0], str) else gammas.values[0]
-        Cs = Axis.around(_usual_c(data, rows, gamma), RADIAL_CS if radial else PRODUCT_CS)
+        if not isinstance(gammas.values[0], str):
+            kernel = replace(kernel, gamma=gammas.values[0])
+        Cs = Axis.around(_usual_c(data, kernel, rows), RADIAL_CS if kernel.radial else PRODUCT_CS)
     return Cs, gammas
 
 
-def _usual_gamma(data: Prepared, rows: Any) -> float:
+def _usual_gamma(data: Prepared, kernel: Kernel, rows: Any) -> float:
     """Two typical rows then have a radial kernel value of about exp(-2)."""
-    if data.settings.kernel != "laplacian":
-        return float(data.settings.gamma)
+    if kernel.norm_power == 2:
+        return kernel.gamma  # squared distances average twice the sum of the variances
     distance = abs(data.matrix[rows[1:]] - data.matrix[rows[:-1]]).sum() / (rows.size - 1)
     return 2 / float(distance) if distance else 1.0
 
 
-def _usual_c(data: Prepared, rows: Any, gamma: Any) -> float:
+def _usual_c(data: Prepared, kernel: Kernel, rows: Any) -> float:
     """One alpha on its bound then moves its own row's score by about the target's spread."""
-    settings, size, spread = data.settings, 1.0, 1.0
-    if settings.kernel == "linear":
-        size = column_moments(data.matrix, data.weights)[1].sum()
-    elif settings.kernel == "precomputed":
-        size = np.abs(data.matrix.diagonal()).mean()
-    elif settings.kernel == "poly":
-        with np.errstate(over="ignore"):
-            size = (gamma * np.median((data.matrix[rows] ** 2).sum(axis=1)) + abs(settings.coef0)) ** settings.degree
-    if settings.task == "regress":
-        spread = math.sqrt(column_moments(data.target[:, None], data.weights)[1][0])
-    return (spread or 1.0) / (float(size) or 1.0) / float(data.weights[data.weights > 0].mean())
+    spread = target_moments(data.target, data.weights)[1] if data.classes is None else 1.0
+    return (spread or 1.0) / (_kernel_size(data, kernel, rows) or 1.0) / float(data.weights[data.weights > 0].mean())
+
+
+def _kernel_size(data: Prepared, kernel: Kernel, rows: Any) -> float:
+    """A typical K(x, x)."""
+    if kernel.has_hyperplane:  # the intercept takes up the mean
+        return float(column_moments(data.matrix, data.weights)[1].sum())
+    if kernel.is_precomputed:
+        return float(np.abs(data.matrix.diagonal()).mean())
+    if kernel.is_given:
+        return 1.0
+    with np.errstate(over="ignore"):
+        return float(kernel.size(np.median((data.matrix[rows] ** 2).sum(axis=1))))

@@ -1,7 +1,6 @@
 """Running a search's tasks side by side, on this process's threads or on an executor, until time is up."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, wait
 from contextlib import suppress
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastsvm.errors import ClusterError
+from fastsvm.fit.job import work_clock
 from fastsvm.fit.progress import INTERVAL, clock
 from fastsvm.runtime.threads import Threads
 from fastsvm.search.trials import Outcome, Study, Task, outcomes
@@ -41,7 +41,7 @@ def until(deadline: float, threads: Threads) -> Threads:
     """The same budget, but its work stops within a round of the deadline, by raising OutOfTime."""
 
     def check_time() -> None:
-        if time.monotonic() >= deadline:
+        if work_clock() >= deadline:
             raise OutOfTime
 
     return threads.also_checking(check_time)
@@ -59,7 +59,7 @@ def run_task(study: Study, task: Task, threads: int, seconds: float, budget: Cal
     """What a worker runs. Its clock may differ from ours, so it is told how long it has, not until when."""
     done: list[Outcome] = []
     with suppress(OutOfTime):
-        done.extend(outcomes(study, task, until(time.monotonic() + seconds, budget(threads))))
+        done.extend(outcomes(study, task, until(work_clock() + seconds, budget(threads))))
     return done
 
 
@@ -81,7 +81,7 @@ def run_elsewhere(
     try:
         for task in tasks:
             threads.check()
-            seconds = deadline - time.monotonic()
+            seconds = deadline - work_clock()
             pending[workers.executor.submit(run_task, handle, task, workers.threads, seconds, workers.budget)] = task
         while pending:
             threads.check()
@@ -117,7 +117,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.done = self.planned = self.later = 0.0
-        self.began = self.reported = time.monotonic()
+        self.began = self.reported = work_clock()
         self.lock = threading.Lock()
 
     @staticmethod
@@ -126,11 +126,11 @@ class Meter:
 
     def is_due(self) -> bool:
         with self.lock:
-            due = time.monotonic() - self.reported >= INTERVAL
-            self.reported = time.monotonic() if due else self.reported
+            due = work_clock() - self.reported >= INTERVAL
+            self.reported = work_clock() if due else self.reported
         return due
 
     def progress(self, trials: int, best: float | None, deadline: float) -> SearchProgress:
-        seconds = time.monotonic() - self.began
+        seconds = work_clock() - self.began
         share = max(self.done / (self.planned + self.later), seconds / (deadline - self.began))
         return SearchProgress(trials, best, seconds, min(share, 0.99))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fastsvm.errors import DataError, NotSeparableError
+from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import TrainingData
 from fastsvm.fit.trainer import fit
@@ -12,7 +13,7 @@ from fastsvm.search.cross_validation import Validation
 from fastsvm.search.halving import explore
 from fastsvm.search.held_out import Source
 from fastsvm.search.plan import Plan, Point
-from fastsvm.search.ranges import axes
+from fastsvm.search.ranges import axes, tuned_parameters
 from fastsvm.search.running import OutOfTime, Workers
 from fastsvm.settings import Settings
 from fastsvm.wording import counted
@@ -27,7 +28,7 @@ class Search(Validation):
         self, source: Source, settings: Settings, plan: Plan, job: Job, workers: Workers | None = None
     ) -> None:
         plan.metric_for(settings.task)
-        self.settings, self.parameters = settings, plan.parameters(settings)
+        self.settings, self.parameters = settings, tuned_parameters(settings, plan)
         super().__init__(source, settings, plan, job, workers)
         self.Cs, self.gammas = axes(source, settings, plan)
         self.deadline = job.began + SEARCH_SHARE * (job.deadline - job.began)
@@ -58,8 +59,8 @@ class Search(Validation):
 
     def refit(self, data: TrainingData) -> Model:
         """From a cold start, so that a plain fit with these parameters gives the same model."""
-        if self.settings.hard_margin:
-            data = replace(data, owned=False)  # it may be needed again
+        if not formulation_of(self.settings).has_bounds:  # such a fit can be refused, and the rows needed again
+            data = replace(data, owned=False)
         fitter = (self.workers and self.workers.fit) or fit
         while True:
             point: dict[str, Any] = self.named(self.choice)

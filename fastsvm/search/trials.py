@@ -1,7 +1,6 @@
 """The unit of a search's work, which can run in any process, and the trials that its results add up to."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,8 +9,9 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.fit.job import Job
+from fastsvm.fit.job import Job, work_clock
 from fastsvm.fit.preparation import prepare
+from fastsvm.kernels.function import Kernel
 from fastsvm.runtime.threads import Threads
 from fastsvm.search.folds import Fold, subsample
 from fastsvm.search.held_out import Source, split
@@ -57,12 +57,12 @@ class Outcome(NamedTuple):
 
 def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
     """One for each C, as it is ready."""
-    began, (training, held_out) = time.monotonic(), study.folds[task.fold]
+    began, (training, held_out) = work_clock(), study.folds[task.fold]
     settings = replace(study.settings, C=task.Cs[0], gamma=task.gamma)
     if task.patience and not 0 <= settings.max_iter < task.patience:
         settings = replace(settings, max_iter=task.patience)
     training = subsample(training, study.strata, task.share, settings.seed)
-    data, rest = split(study.source, training, held_out, settings.kernel == "precomputed")
+    data, rest = split(study.source, training, held_out, Kernel.of(settings).is_precomputed)
     try:
         trainer = PathTrainer(prepare(data, settings), Job(threads, study.memory))
     except DataError as error:
@@ -78,8 +78,8 @@ def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
                 outcome = Outcome(model.report.status, rest.score(model, study.metric, threads), model.report.n_support)
             except DataError as error:
                 outcome = Outcome("failed", error=str(error))
-        yield outcome._replace(seconds=time.monotonic() - began)
-        began = time.monotonic()
+        yield outcome._replace(seconds=work_clock() - began)
+        began = work_clock()
 
 
 @dataclass(frozen=True)

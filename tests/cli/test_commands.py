@@ -160,11 +160,11 @@ def test_damaged_newer_and_oversized_models(cli):
     cli("train", MOONS, "-o", "m.npz")
     arrays = dict(np.load("m.npz"))
     Path("cut.npz").write_bytes(Path("m.npz").read_bytes()[:-100])
-    np.savez("counts.npz", **arrays | {"counts": arrays["counts"] + 1000})
+    np.savez("terms.npz", **arrays | {"term_vectors": arrays["term_vectors"] + 1000})
     np.savez("pickled.npz", **arrays | {"classes": arrays["classes"].astype(object)})
     with zipfile.ZipFile("huge.npz", "w") as archive, archive.open("vectors.npy", "w") as member:
         np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
-    for name in ("cut", "counts", "pickled", "huge"):
+    for name in ("cut", "terms", "pickled", "huge"):
         assert "damaged" in cli("predict", f"{name}.npz", MOONS, code=1).stderr
     header = json.dumps(json.loads(arrays["header"].tobytes()) | {"format": 99})
     np.savez("newer.npz", **arrays | {"header": np.frombuffer(header.encode(), np.uint8)})

@@ -178,7 +178,7 @@ def test_wide_sparse_model_stays_sparse(cli, rng):
     cli("convert", "model", "back.npz", "--range", "model.range")
     back = load("back.npz")
     assert sparse.issparse(back.machines.vectors) and not back.scaling.offset.any()
-    np.testing.assert_allclose(back.pair_scores(x), load("m.npz").pair_scores(x), atol=1e-12)
+    np.testing.assert_allclose(back.machine_scores(x), load("m.npz").machine_scores(x), atol=1e-12)
 
 
 def test_stored_text_gives_svm_predicts_stored_answers(cli):
@@ -304,3 +304,20 @@ def test_no_input_is_overwritten(cli):
         cli("convert", *arguments, code=2)
     assert "would overwrite" in cli("convert", "m.npz", "model", "--range", "m.npz", code=1).stderr
     assert not Path("model").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "rho", "expected"),
+    [("one_class", "inf", -1), ("one_class", "-inf", 1), ("nu_svc", "-nan", 7), ("nu_svc", "-inf", 2)],
+)
+def test_a_rho_that_is_not_finite_gives_libsvms_constant_answer(cli, kind, rho, expected):
+    classes = "label 2 7\nnr_sv 1 0\n" if kind == "nu_svc" else ""
+    text = f"svm_type {kind}\nkernel_type rbf\ngamma 1\nnr_class 2\ntotal_sv 1\nrho {rho}\n{classes}SV\n1 1:2\n"
+    assert imported(cli, text).predict([[2.0], [50.0]]).tolist() == [expected, expected]
+
+
+def test_an_imported_model_can_decide_by_its_scores(cli):
+    Path("model").write_text(LINE.replace("nr_sv", "probA -1\nprobB 5\nnr_sv"))
+    cli("convert", "model", "probable.npz")
+    cli("convert", "model", "scores.npz", "--decide", "scores")
+    assert [load(name).predict([[5.0]])[0] for name in ("probable.npz", "scores.npz")] == [-1, 1]

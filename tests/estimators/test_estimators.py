@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
@@ -146,12 +147,12 @@ def test_float32_never_decides_a_close_label():
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(("name", "classes"), [("SVC", 2), ("SVC", 4), ("NuSVC", 3)])
-def test_probabilities_are_calibrated_and_agree_with_predict(name, classes):
+def test_probabilities_are_calibrated_and_can_decide(name, classes):
     x, y = blobs(3000, classes=classes, spread=1.2)
     ours = getattr(fastsvm, name)(probability=True, **{"nu": 0.7} if name == "NuSVC" else {}).fit(x[:600], y[:600])
     chances = ours.predict_proba(x[600:])
     np.testing.assert_allclose(chances.sum(axis=1), 1)
-    assert (chances.argmax(axis=1) == ours.predict(x[600:])).all()
+    assert (chances.argmax(axis=1) == ours.set_params(decide="probable").predict(x[600:])).all()
     peer = CalibratedClassifierCV(svm.SVC(), ensemble=False).fit(x[:600], y[:600])
     assert log_loss(y[600:], chances) < log_loss(y[600:], peer.predict_proba(x[600:])) + 0.02
     assert not hasattr(SVC(), "predict_proba")
@@ -200,3 +201,12 @@ def test_derived_attributes_and_methods():
     np.testing.assert_allclose(np.exp(svc.predict_log_proba(x))[:, 0], earlier, atol=1e-7)
     ours, theirs = (home.OneClassSVM(nu=0.33, tol=1e-9).fit(x) for home in (fastsvm, svm))
     np.testing.assert_allclose(ours.score_samples(x), theirs.score_samples(x), atol=1e-5)
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="this scikit-learn has no such setting")
+def test_sparse_attributes_follow_scikit_learns_setting():
+    x, y = blobs()
+    fitted = SVC(kernel="linear").fit(sparse.csr_array(x), y)
+    for interface, kind in ("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix):
+        with sklearn.config_context(sparse_interface=interface):
+            assert {type(fitted.coef_), type(fitted.dual_coef_), type(fitted.support_vectors_)} == {kind}

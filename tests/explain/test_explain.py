@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,9 @@ import pytest
 from scipy import sparse
 
 import fastsvm
+from fastsvm.explain.machines import Explanations
 from fastsvm.model.report import Report
+from fastsvm.model.terms import Terms
 from tests import reference
 from tests.examples import DATA, blobs, for_estimator, wave, write_csv
 
@@ -22,9 +25,9 @@ KINDS = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 def explain(cli):
     """The JSON for m.npz. The text must come out too."""
 
-    def run(*arguments):
-        assert "Support" in cli("explain", "m.npz", *arguments).stdout
-        return json.loads(cli("explain", "m.npz", *arguments, "--json").stdout)
+    def run(*arguments, code=0):
+        assert "Support" in cli("explain", "m.npz", *arguments, code=code).stdout
+        return json.loads(cli("explain", "m.npz", *arguments, "--json", code=code).stdout)
 
     return run
 
@@ -201,7 +204,7 @@ def test_precomputed_kernel(explain):
 def test_imported_model(explain, kind):
     model = fitted(kind, *for_estimator(kind)).model_
     report = Report("imported", 0, 4, model.report.n_support, math.nan, math.nan, math.nan, 0.0)
-    machines = replace(model.machines, bounds=model.machines.bounds * np.inf)
+    machines = replace(model.machines, dual=None)
     replace(model, report=report, machines=machines, fingerprint="").save("m.npz")
     result = explain("d.csv", "--plot", "p.png")
     assert result["at_bound"] is result["dual_objective"] is None and "recomputed" not in result
@@ -220,11 +223,12 @@ def test_a_changed_file_is_not_the_training_data(explain):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_proof_does_not_trust_the_report(cli, explain, kind):
     model = fitted(kind, *for_estimator(kind)).model_
-    for change in {"intercepts": model.machines.intercepts + 0.1}, {"coefficients": model.machines.coefficients * 1.1}:
+    terms = model.machines.terms._replace(coefficients=model.machines.terms.coefficients * 1.1)
+    for change in {"intercepts": model.machines.intercepts + 0.1}, {"terms": terms}:
         replace(model, machines=replace(model.machines, **change)).save("m.npz")
-        result = explain("d.csv")
+        result = explain("d.csv", code=3)
         assert result["status"] == "converged" and not result["recomputed"]["satisfied"]
-    assert "DO NOT hold" in cli("explain", "m.npz", "d.csv").stdout
+    assert "DO NOT hold" in cli("explain", "m.npz", "d.csv", code=3).stdout
 
 
 def test_a_model_without_vectors(explain):
@@ -271,3 +275,29 @@ def test_a_plot_is_refused_before_the_work(cli, monkeypatch):
     assert "Give DATA" in cli("explain", "m.npz", "--plot", "p.png", code=2).stderr
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "`plot` extra" in cli("explain", "absent.npz", "--plot", "p.png", code=1).stderr
+
+
+def test_many_classes_are_scored_by_their_own_machines_alone(cli, monkeypatch):
+    x, y = blobs(120, classes=60)
+    fitted("SVC", x, y)
+    widths, add_sums = [], Terms.add_sums
+    monkeypatch.setattr(Terms, "add_sums", lambda *given: widths.append(given[2].shape[1]) or add_sums(*given))
+    details, one_machine = [], Explanations.__getitem__
+    monkeypatch.setattr(Explanations, "__getitem__", lambda *given: details.append(given[1]) or one_machine(*given))
+    monkeypatch.setattr("fastsvm.explain.optimality.BATCH_SCORES", 1000)
+    assert "conditions hold" in cli("explain", "m.npz", "d.csv").stdout
+    assert set(widths) == {59} and len(details) == 10
+
+
+@pytest.mark.parametrize("options", [[], ["--kernel", "linear"], ["--scale", "standard"]])
+def test_a_huge_feature_index_costs_nothing(cli, options):
+    Path("d.txt").write_text("1 1:1 90000000:2\n-1 2:1\n1 1:2 90000000:3\n-1 2:3 3:1\n")
+    cli("train", "d.txt", "-o", "m.npz", *options)
+    cli("explain", "m.npz", "d.txt")  # compiles
+    tracemalloc.start()
+    cli("train", "d.txt", "-o", "m.npz", *options)
+    assert "conditions hold" in cli("explain", "m.npz", "d.txt").stdout
+    assert cli("predict", "m.npz", "d.txt").stdout.split() == ["prediction", "1", "-1", "1", "-1"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6 and Path("m.npz").stat().st_size < 20_000

@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 
 from fastsvm import SVC, NotSeparableError, NuSVC
 from fastsvm.fit.batches import Members
+from fastsvm.model.machines import one_against_one
 from fastsvm.segments import Segments
 from fastsvm.solver.problem import Problem
 from tests import reference
@@ -30,11 +31,11 @@ def uneven(sizes, columns=4, spread=1.0):
 @given(st.lists(st.integers(1, 400), min_size=2, max_size=40), st.sampled_from([0, 100, 4000]))
 def test_every_pair_is_in_one_batch_with_its_own_rows(sizes, small):
     codes = uneven(sizes)[1]
-    members, seen = Members(np.ones(codes.size), codes, len(sizes)), []
+    members, seen = Members(one_against_one(len(sizes)), codes, np.ones(codes.size)), []
     for batch in members.batches(small):
         runs, rows = members.of(batch)
         assert len(batch) == 1 or runs.sizes.max() <= small
-        for pair, run in zip(batch.tolist(), runs, strict=True):
+        for pair, run in zip(members.sides[batch].tolist(), runs, strict=True):
             assert rows[run].tolist() == np.flatnonzero((codes == pair[0]) | (codes == pair[1])).tolist()
             seen.append(tuple(pair))
     assert sorted(seen) == list(combinations(range(len(sizes)), 2))

@@ -54,12 +54,13 @@ def test_every_format_and_formulation_is_stored():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_pages_numpy_function_agrees_with_the_model(name, rng):
+def test_the_pages_numpy_function_agrees_with_the_model(name, rng, tmp_path):
     [code] = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     assert re.findall(r"^\s*(?:import|from) (\w+)", code, re.MULTILINE) == ["json", "numpy"]
     exec(code, page := {})
     path, expected = stored(name)
     model = load(path)
+    model.save(path := tmp_path / "current.npz")
     x = page["encode"](path, expected["table"]) if "table" in expected else np.array(expected["rows"])
     assert_predictions(page["predict"](path, x), expected["predictions"])
     x = x.mean(axis=0) + 2 * x.std(axis=0) * rng.normal(size=(500, x.shape[1]))  # enough to meet tied votes

@@ -102,8 +102,7 @@ def test_a_search_that_is_cut_short_reports_its_finished_trials(cli, monkeypatch
         run(study, tasks[:7], record, watch, at_most)
         if is_interrupt:
             raise KeyboardInterrupt
-        watch.deadline = 0
-        run(study, tasks[7:], record, watch, at_most)
+        run(study, tasks[7:], record, cross_validation.until(0, watch), at_most)
 
     monkeypatch.setattr(cross_validation, "run_here", stopping)
     result = tune(cli, MOONS, *GRID, code=130 if is_interrupt else 0)

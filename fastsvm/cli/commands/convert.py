@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="svm-scale's range file: read with a LIBSVM model, or written for a scaled one (default: OUT.range).",
 )
+@shared.decide_option("For a LIBSVM model with probabilities, the default is probable, as in svm-predict -b 1.")
 @shared.json_option
-def convert(source: str, output: str, range_file: str | None, as_json: bool) -> None:
+def convert(source: str, output: str, range_file: str | None, decide: str | None, as_json: bool) -> None:
     """Convert a model to or from LIBSVM's model text.
 
     The name that ends in .npz is the fastsvm model.
@@ -37,7 +38,12 @@ def convert(source: str, output: str, range_file: str | None, as_json: bool) -> 
         raise SettingsError("Exactly one of IN and OUT must end in .npz, which marks the fastsvm model.")
     if "-" in (output, range_file):
         raise SettingsError("OUT and --range are files. Give each a name.")
-    model, saved, notes = (_export if exporting else _import)(source, output, range_file)
+    if exporting and decide:
+        raise SettingsError("--decide is for a model from LIBSVM. In svm-predict, -b 1 picks the most probable class.")
+    if exporting:
+        model, saved, notes = _export(source, output, range_file)
+    else:
+        model, saved, notes = _import(source, output, range_file, decide)
     report, form, kernel = model.report, model.settings.formulation, model.kernel.name
     if as_json:
         sizes = {"n_features": report.n_features, "n_support": report.n_support}
@@ -47,12 +53,14 @@ def convert(source: str, output: str, range_file: str | None, as_json: bool) -> 
         show([f"{form}, {kernel} kernel, {sizes_text}", *notes, f"Saved {' and '.join(saved)}."])
 
 
-def _import(source: str, output: str, range_file: str | None) -> tuple["Model", list[str], list[str]]:
+def _import(
+    source: str, output: str, range_file: str | None, decide: str | None
+) -> tuple["Model", list[str], list[str]]:
     check_writable(output, [source, range_file])
     from fastsvm.convert.libsvm_import import import_model
 
     announce_compilation()
-    model, notes = import_model(source, range_file)
+    model, notes = import_model(source, range_file, decide)
     model.save(output)
     return model, [output], notes
 
@@ -62,7 +70,7 @@ def _export(source: str, output: str, range_file: str | None) -> tuple["Model", 
     from fastsvm.convert.libsvm_export import export_model
 
     model, range_path = open_model(source), range_file or f"{output}.range"
-    predict = f"svm-predict {'-b 1 ' * model.settings.probability}"
+    predict = "svm-predict -b 1 " if model.settings.decide == "probable" else "svm-predict "
     if model.scaling is None:
         saved, usage = [output], f"Predict with: {predict}DATA {shlex.quote(output)} PREDICTIONS"
         extra = ["The model is not scaled, so it needs no range file."] * (range_file is not None)

@@ -8,7 +8,7 @@ from fastsvm.cli import options as shared
 from fastsvm.cli.commands.predict import open_model
 from fastsvm.cli.reading import read_options, reading_options
 from fastsvm.cli.render.plotting import check_plot
-from fastsvm.cli.terminal import say, show, show_json
+from fastsvm.cli.terminal import NOT_CONVERGED, say, show, show_json
 from fastsvm.errors import SettingsError
 
 
@@ -24,13 +24,13 @@ def explain(model_file: str, data: str | None, plot: str | None, **options: Any)
     """Show a model's solution: support vectors, multipliers, intercept and margin.
 
     With DATA, also each row's margin and role. If DATA is the training file, the KKT conditions and both objectives
-    are recomputed from it. Rows are counted from 0.
+    are recomputed from it, and the exit code is 3 if they do not hold. Rows are counted from 0.
     """
     if plot is not None:
         check_plot(plot, [model_file, data])
     from fastsvm.cli.render.explain_text import explanation_lines
     from fastsvm.explain.findings import investigate
-    from fastsvm.explain.margins import can_draw
+    from fastsvm.explain.rows import can_draw
 
     model = open_model(model_file)
     if plot is not None and data is None and not (can_draw(model) and model.encoding.width == 2):
@@ -45,3 +45,5 @@ def explain(model_file: str, data: str | None, plot: str | None, **options: Any)
         show_json(findings.to_json())
     else:
         show(explanation_lines(findings, options["top"]))
+    if findings.is_disproved:
+        raise click.exceptions.Exit(NOT_CONVERGED)

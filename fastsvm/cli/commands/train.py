@@ -50,7 +50,7 @@ def train(data: str, output: str, **options: Any) -> None:
         check_writable(options["checkpoint"], inputs)
     from fastsvm.fit.checkpoint import Checkpoint
     from fastsvm.fit.job import Job
-    from fastsvm.model.archive import load
+    from fastsvm.model.model_file import load
 
     announce_compilation()
     checkpoint = options["checkpoint"] and Checkpoint(options["checkpoint"], options["checkpoint_every"])

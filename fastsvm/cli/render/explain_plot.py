@@ -7,8 +7,10 @@ import numpy as np
 from fastsvm.arrays import Array, dense
 from fastsvm.cli.render.plotting import figure, plain
 from fastsvm.explain.findings import Findings
-from fastsvm.explain.machines import own_machines, tube, vector_classes
-from fastsvm.explain.margins import can_draw, signed_margins
+from fastsvm.explain.machines import tube
+from fastsvm.explain.margins import functional_margins
+from fastsvm.explain.rows import can_draw
+from fastsvm.model.answers import classes_by_score
 from fastsvm.model.model import Model
 
 COLOURS = ("#0072b2", "#e07b00", "#009e73", "#cc79a7", "#56b4e9", "#a33b00", "#7a5cc4", "#8a8a00")
@@ -59,7 +61,7 @@ def _points(findings: Findings) -> tuple[Array, Array | None, Array]:
     if rows is None:
         points, scaling = dense(model.machines.vectors), model.scaling
         points = points if scaling is None else points / scaling.factor + scaling.offset
-        target = None if model.settings.task == "regress" else vector_classes(model.machines)
+        target = None if model.is_regression else model.machines.vector_classes
         is_vector = np.ones(len(points), bool)
     else:
         points, target, is_vector = rows.points, rows.target, np.zeros(rows.numbers.size, bool)
@@ -98,7 +100,7 @@ def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
     model, (points, target, is_vector) = findings.model, _points(findings)
     across, up = _span(points[:, 0]), _span(points[:, 1])
     grid, size = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), _dot_size(len(points))
-    if target is None or model.settings.task == "regress":
+    if target is None or model.is_regression:
         values = model.decision_function(grid, threads).reshape(GRID, GRID)
         surface = ax.contourf(across, up, values, 14, alpha=0.75)
         ax.figure.colorbar(surface, label=f"{_target_name(model)}: predicted (shading), actual (dots)")
@@ -119,15 +121,16 @@ def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
 
 def _grid_margins(model: Model, grid: Array, threads: int | None) -> tuple[Array, Array]:
     """At each point the class that the scores choose, and its margin against its closest rival."""
-    own, codes, margins = own_machines(model.machines), [], []
+    codes, margins = [], []
     for start in range(0, len(grid), model.batch_rows):
-        scores = model.pair_scores(grid[start : start + model.batch_rows], threads)
-        if scores.shape[1] == 1:
-            codes.append((scores[:, 0] >= 0).astype(np.intp))
+        scores = model.machine_scores(grid[start : start + model.batch_rows], threads)
+        winners = classes_by_score(model, scores)
+        codes.append(winners)
+        if model.machines.count == 1:
             margins.append(np.abs(scores[:, 0]))
         else:
-            codes.append(model.codes_from(scores))
-            margins.append(signed_margins(np.take_along_axis(scores, own[codes[-1]], axis=1), codes[-1]).min(axis=1))
+            own_scores = np.take_along_axis(scores, model.machines.by_class[winners], axis=1)
+            margins.append(functional_margins(model, own_scores, winners).min(axis=1))
     return np.concatenate(codes).reshape(GRID, GRID), np.concatenate(margins).reshape(GRID, GRID)
 
 
@@ -166,9 +169,9 @@ def _curve(ax: Any, findings: Findings, threads: int | None) -> None:
 def _distribution(ax: Any, findings: Findings) -> None:
     model, table, rows = findings.model, findings.table, findings.rows
     assert table is not None and rows is not None
-    task, labels = model.settings.task, [plain(label) for label in model.labels]
-    values = table["residual" if task == "regress" else "functional_margin"]
-    if task == "regress":
+    labels = [plain(label) for label in model.labels]
+    values = table["residual" if model.is_regression else "functional_margin"]
+    if model.is_regression:
         marks, name = [-tube(model), tube(model)] if tube(model) > 0 else [], f"{_target_name(model)} - prediction"
     else:
         marks, name = ([1.0], "functional margin y f(x)") if labels else ([], "score; outliers are below 0")
@@ -182,7 +185,7 @@ def _distribution(ax: Any, findings: Findings) -> None:
             ax.stairs(heights, edges, fill=True, color=_colour(code), alpha=0.25)
             ax.stairs(heights, edges, color=_colour(code), linewidth=1.2, **(_entry(label) if labels else {}))
         ax.set_ylabel("rows")
-    if task != "regress":
+    if not model.is_regression:
         ax.axvline(0, color=INK, linewidth=1.2, **_entry("boundary"))
     for at, mark in enumerate(marks):
         entry = {} if at else _entry("margin" if labels else "tube")

@@ -11,6 +11,7 @@ from fastsvm.cli.terminal import table
 from fastsvm.explain.findings import Findings
 from fastsvm.explain.machines import Explanation, Hyperplane, margin_space
 from fastsvm.explain.optimality import CONDITIONS, Optimality
+from fastsvm.fit.formulations import formulation_of
 from fastsvm.model.model import Model
 from fastsvm.wording import counted, quoted
 
@@ -25,6 +26,7 @@ ROLE_PHRASES = {
     "regress": {"inside": "inside the tube", "on": "on its edge", "outside": "outside it"},
     "outliers": {"inlier": "inside the boundary", "on": "on it", "outlier": "outside it"},
 }
+WIDTHS = {"classify": ("Margin", "2/|w|"), "regress": ("Tube", "2 epsilon"), "outliers": ("Margin", "-b/|w|")}
 DEMANDS = {
     "classify": ("y f >= 1", "y f = 1", "y f <= 1"),
     "regress": ("|y - f| <= epsilon", "|y - f| = epsilon", "|y - f| >= epsilon"),
@@ -39,7 +41,7 @@ def explanation_lines(findings: Findings, top: int) -> list[str]:
     if findings.table is not None:
         sections.append(_rows(findings, findings.table, top))
     if findings.audit is not None:
-        sections.append(_proof(model, Optimality.total(findings.audit.machines)))
+        sections.append(_proof(model, findings.audit.optimality))
     sections.append(findings.notes)
     return [line for section in sections if section for line in ("", *section)][1:]
 
@@ -50,22 +52,32 @@ def _figure(value: object) -> str:
     return "-" if math.isnan(value) else f"{value:.6g}"
 
 
-def _listing(title: str, columns: dict[str, Sequence[object] | Array], order: Array, top: int) -> list[str]:
+def _shown(order: Array, top: int) -> Array:
     """The first lines of a table. A short one keeps its own order."""
-    shown = order[:top] if order.size > top else np.sort(order)
-    lines = table([list(columns), *([_figure(column[at]) for column in columns.values()] for at in shown)])
-    rest = [f"and {order.size - top:,} more; see --top and --json"] * (order.size > top)
-    return [title, *(f"  {line}" for line in lines + rest)]
+    return order[:top] if order.size > top else np.sort(order)
+
+
+def _listing(title: str, columns: dict[str, Sequence[object] | Array], order: Array, top: int) -> list[str]:
+    lines = [[column[at] for column in columns.values()] for at in _shown(order, top)]
+    return _cut_table(title, list(columns), lines, order.size)
+
+
+def _cut_table(title: str, names: list[str], lines: list[list[object]], count: int) -> list[str]:
+    """`lines` are the first of `count`."""
+    texts = table([names, *([_figure(cell) for cell in line] for line in lines)])
+    if count > len(lines):
+        texts.append(f"and {count - len(lines):,} more; see --top and --json")
+    return [title, *(f"  {text}" for text in texts)]
 
 
 def _one_machine(model: Model, machine: Explanation, top: int) -> list[list[str]]:
-    task, labels, plane = model.settings.task, model.labels, machine.hyperplane
+    task, plane = model.settings.task, machine.hyperplane
     score = f"sum of coefficient * K(vector, x) {_term(machine.b)}" if plane is None else _equation(machine, plane, top)
-    facts = [("Prediction" if task == "regress" else "Score", f"f(x) = {score}")]
-    if task != "regress":
-        sides = [quoted(label) for label in labels] or ["an outlier", "an inlier"]
+    facts = [("Prediction" if model.is_regression else "Score", f"f(x) = {score}")]
+    if not model.is_regression:
+        sides = [quoted(label) for label in machine.sides] or ["an outlier", "an inlier"]
         facts.append(("Boundary", f"f(x) = 0; {sides[1]} where f(x) >= 0, otherwise {sides[0]}"))
-    name, formula = {"classify": ("Margin", "2/|w|"), "regress": ("Tube", "2 epsilon")}.get(task, ("Margin", "-b/|w|"))
+    name, formula = WIDTHS[task]
     width = f"width {formula} = {_figure(machine.margin_width)} {SPACES[margin_space(model)]}"
     facts += [("b", _figure(machine.b)), (name, "unknown" if math.isnan(machine.margin_width) else width)]
     sections = [table(facts, left=2)]
@@ -96,11 +108,11 @@ def _vectors(model: Model, machine: Explanation, top: int) -> list[str]:
     if not machine.support.size:
         return ["No support vectors: the model is a constant."]
     columns: dict[str, Sequence[object] | Array] = {"row": machine.support}
-    if labels := model.labels:
-        columns["label"] = [labels[machine.pair[sign > 0]] for sign in machine.coefficients.tolist()]
+    if machine.sides:
+        columns["label"] = [machine.sides[sign > 0] for sign in machine.coefficients.tolist()]
     columns |= {"alpha": machine.alpha, "coefficient": machine.coefficients}
     title = counted(machine.support.size, "support vector")
-    if machine.at_bound is not None and not model.settings.hard_margin:
+    if machine.at_bound is not None and formulation_of(model.settings).has_bounds:
         columns["at bound"] = np.where(machine.at_bound, "yes", "no")
         title += f", {machine.at_bound.sum():,} at the bound"
     return _listing(
@@ -109,65 +121,68 @@ def _vectors(model: Model, machine: Explanation, top: int) -> list[str]:
 
 
 def _many_machines(findings: Findings, top: int) -> list[list[str]]:
-    model, machines, labels = findings.model, findings.machines, findings.model.labels
-    widths = np.array([machine.margin_width for machine in machines])
-    names = [f"{labels[machine.pair[0]]} / {labels[machine.pair[1]]}" for machine in machines]
-    columns: dict[str, Sequence[object] | Array] = {
-        "classes": names,
-        "vectors": [machine.support.size for machine in machines],
-        "b": [machine.b for machine in machines],
-        "margin width": widths,
-    }
+    model, count = findings.model, len(findings.machines)
+    numbers = _shown(_by_size(-findings.machines.margin_widths), top).tolist()
+    machines = [findings.machines[number] for number in numbers]
+    names = ["classes", "vectors", "b", "margin width"]
+    lines: list[list[object]] = [[" / ".join(one.sides), one.support.size, one.b, one.margin_width] for one in machines]
     if findings.audit is not None:
-        columns["KKT violation"] = [f"{part.kkt_violation:.3g}" for part in findings.audit.machines]
-    title = f"{len(machines):,} pairs, each positive for its second class; margins {SPACES[margin_space(model)]}"
-    sections = [_listing(title + ", narrowest first" * (len(machines) > top), columns, _by_size(-widths), top)]
-    if model.kernel.name == "linear":
-        shown = _by_size(-widths)[:top] if len(machines) > top else range(len(machines))
-        planes = [(at, plane) for at in shown if (plane := machines[at].hyperplane) is not None]
-        terms = max(2, top // 2)  # or the lines would wrap
-        equations = table([(names[at], f"{_equation(machines[at], plane, terms)} = 0") for at, plane in planes], left=2)
-        sections.append(["Their hyperplanes, in the columns' own units", *(f"  {line}" for line in equations)])
+        names.append("KKT violation")
+        for line, violation in zip(lines, findings.audit.optimality.kkt_violation[numbers], strict=True):
+            line.append(f"{violation:.3g}")
+    title = f"{count:,} pairs, each positive for its second class; margins {SPACES[margin_space(model)]}"
+    if count > top:
+        title += ", narrowest first"
+    sections = [_cut_table(title, names, lines, count)]
+    terms = max(2, top // 2)  # or the lines would wrap
+    equations = [
+        (" / ".join(one.sides), f"{_equation(one, one.hyperplane, terms)} = 0") for one in machines if one.hyperplane
+    ]
+    if equations:
+        texts = table(equations, left=2)
+        sections.append(["Their hyperplanes, in the columns' own units", *(f"  {text}" for text in texts)])
     return [*sections, _shared_vectors(model, top)]
 
 
 def _shared_vectors(model: Model, top: int) -> list[str]:
     machines = model.machines
-    order = machines.support.argsort()
-    alpha = np.abs(machines.coefficients[:, order])
-    largest = alpha.max(axis=0)
+    order = machines.vector_numbers.argsort()
+    alpha = np.abs(machines.coefficients_by_class()[order])
     columns: dict[str, Sequence[object] | Array] = {
-        "row": machines.support[order],
-        "label": np.repeat(np.array(model.labels, object), machines.counts)[order],
-        "pairs": np.count_nonzero(alpha, axis=0),
-        "largest alpha": largest,
+        "row": machines.vector_numbers[order],
+        "label": np.array(model.labels, object)[machines.vector_classes[order]],
+        "pairs": np.count_nonzero(alpha, axis=1),
+        "largest alpha": alpha.max(axis=1),
     }
-    return _listing(counted(order.size, "support vector"), columns, _by_size(alpha.sum(axis=0)), top)
+    return _listing(counted(order.size, "support vector"), columns, _by_size(alpha.sum(axis=1)), top)
 
 
 def _rows(findings: Findings, columns: dict[str, Array], top: int) -> list[str]:
     task, count = findings.model.settings.task, columns["row"].size
     roles = ", ".join(f"{n:,} {ROLE_PHRASES[task].get(role, role)}" for role, n in findings.role_counts.items())
     title = counted(count, "row" if findings.audit is None else "training row") + (roles and f": {roles}")
-    order = _by_size(np.abs(columns["residual"]) if task == "regress" else -columns["functional_margin"])
+    order = _by_size(np.abs(columns["residual"]) if "residual" in columns else -columns["functional_margin"])
     shown = {name.replace("_", " "): column for name, column in columns.items() if name != "score"}
     return _listing(title + "; worst first" * (count > top), dict(shown), order, top)
 
 
-def _proof(model: Model, proof: Optimality) -> list[str]:
-    cases = ["alpha = 0", "alpha > 0"] if model.settings.hard_margin else ["alpha = 0", "alpha free", "alpha at bound"]
+def _proof(model: Model, optimality: Optimality) -> list[str]:
+    proof = optimality.to_json()
+    has_bounds = formulation_of(model.settings).has_bounds
+    cases = ["alpha = 0", "alpha free", "alpha at bound"] if has_bounds else ["alpha = 0", "alpha > 0"]
     conditions = [
-        (case, demand, f"{proof.conditions[name]['rows']:,}", f"{proof.conditions[name]['worst']:.3g}")
+        (case, demand, f"{proof['conditions'][name]['rows']:,}", f"{proof['conditions'][name]['worst']:.3g}")
         for case, demand, name in zip(cases, DEMANDS[model.settings.task], CONDITIONS, strict=False)
     ]
-    verdict = f"{'hold' if proof.satisfied else 'DO NOT hold'} within tol {model.settings.tol:g}"
     figures = [
-        ("Constraints", f"equality off by {proof.equality_residual:.3g}, bounds by {proof.bound_excess:.3g}"),
-        ("KKT violation", f"{proof.kkt_violation:.3g}"),
-        ("Primal objective", f"{proof.primal_objective:.10g}"),
-        ("Dual objective", f"{proof.dual_objective:.10g}"),
-        ("Duality gap", f"{proof.duality_gap:.3g}"),
+        ("Constraints", f"equality off by {proof['equality_residual']:.3g}, bounds by {proof['bound_excess']:.3g}"),
+        ("KKT violation", f"{proof['kkt_violation']:.3g}"),
+        ("Primal objective", f"{proof['primal_objective']:.10g}"),
+        ("Dual objective", f"{proof['dual_objective']:.10g}"),
+        ("Duality gap", f"{proof['duality_gap']:.3g}"),
     ]
     lines = [*table([("where", "needs", "rows", "worst miss"), *conditions], left=2), *table(figures, left=2)]
-    scope = ", over all pairs" * (model.machines.intercepts.size > 1)
-    return [f"Recomputed from the file{scope}: the KKT conditions {verdict}", *(f"  {line}" for line in lines)]
+    scope = ", over all pairs" if model.machines.count > 1 else ""
+    verdict = "hold" if proof["satisfied"] else "DO NOT hold"
+    title = f"Recomputed from the file{scope}: the KKT conditions {verdict} within tol {model.tolerance:.3g}"
+    return [title, *(f"  {line}" for line in lines)]

@@ -11,28 +11,34 @@ if TYPE_CHECKING:
 
 def describe(model: "Model") -> list[str]:
     report = model.report
-    proof = f"KKT violation {report.kkt_violation:.3g} (tol {model.settings.tol:g})"
-    rows = [
-        ("Target", _target(model)),
-        ("Data", f"{counted(report.n_samples, 'row')}, {counted(report.n_features, 'feature')}, {_scaling(model)}"),
-        ("Model", f"{_formulation(model)}; {_kernel(model)}"),
-        ("Support", counted(report.n_support, "vector")),
-        ("Status", f"{report.status} in {report.seconds:.2f} s, {proof}"),
-        ("Dual", f"objective {report.dual_objective:.10g}, duality gap {report.duality_gap:.3g}"),
-    ]
-    if report.status == "imported":
-        rows = [rows[0], *rows[2:4], ("Status", "imported from LIBSVM, without a proof")]
+    rows = [("Target", _target(model))]
+    if report.n_samples:
+        sizes = f"{counted(report.n_samples, 'row')}, {counted(report.n_features, 'feature')}"
+        rows.append(("Data", f"{sizes}, {_scaling(model)}"))
+    rows.append(("Model", f"{_formulation(model)}; {_kernel(model)}"))
+    rows.append(("Support", counted(report.n_support, "vector")))
+    if report.is_from_solver:
+        proof = f"KKT violation {report.kkt_violation:.3g} (tol {report.tolerance:.3g})"
+        rows.append(("Status", f"{report.status} in {report.seconds:.2f} s, {proof}"))
+        rows.append(("Dual", f"objective {report.dual_objective:.10g}, duality gap {report.duality_gap:.3g}"))
+    else:
+        rows.append(("Status", f"{report.status}, without a proof"))
     return table(rows, left=2)
 
 
 def _target(model: "Model") -> str:
-    if model.settings.task == "outliers":
+    if not model.has_target:
         return "none: outliers"
-    name = model.encoding.target_name
-    column = "the label" if name is None else quoted(name) if model.encoding.header else f"column {name}"
     if model.classes is None:
-        return f"{column}: regress"
-    return f"{column}: classify, {model.classes.size} classes ({listed(model.labels, 6)})"
+        return f"{_target_column(model)}: regress"
+    return f"{_target_column(model)}: classify, {model.classes.size} classes ({listed(model.labels, 6)})"
+
+
+def _target_column(model: "Model") -> str:
+    name = model.encoding.target_name
+    if name is None:
+        return "the label"
+    return quoted(name) if model.encoding.header else f"column {name}"
 
 
 def _scaling(model: "Model") -> str:
@@ -40,17 +46,16 @@ def _scaling(model: "Model") -> str:
 
 
 def _formulation(model: "Model") -> str:
-    settings = model.settings
-    parts = [settings.formulation]
-    if model.report.status == "imported":  # LIBSVM's text holds neither C, nu nor epsilon
-        return settings.formulation
-    if settings.task == "regress" or (settings.nu is None and not settings.hard_margin):
-        parts.append(f"C = {settings.C:g}")
-    parts += [f"{name} = {value:g}" for name in ("nu", "epsilon") if (value := getattr(settings, name)) is not None]
-    return ", ".join(parts + ["with probabilities"] * settings.probability)
+    from fastsvm.fit.formulations import known_parameters
+
+    parts = [model.settings.formulation]
+    parts += [f"{name} = {value:g}" for name, value in known_parameters(model).items()]
+    if model.settings.probability:
+        parts.append("deciding by probabilities" if model.settings.decide == "probable" else "with probabilities")
+    return ", ".join(parts)
 
 
 def _kernel(model: "Model") -> str:
-    names = {"linear": (), "precomputed": (), "poly": ("degree", "gamma", "coef0"), "sigmoid": ("gamma", "coef0")}
-    values = [f"{name} = {getattr(model.kernel, name):g}" for name in names.get(model.kernel.name, ("gamma",))]
-    return ", ".join([f"{model.kernel.name} kernel", *values])
+    kernel = model.kernel
+    values = [f"{name} = {getattr(kernel, name):g}" for name in kernel.parameters]
+    return ", ".join([f"{kernel.name} kernel", *values])
