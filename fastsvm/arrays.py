@@ -15,15 +15,17 @@ else:
     Matrix = Any
 
 
-LINE = 16  # the most floats in a cache line
+LINE_BYTES = 64  # of a cache line
+LINE = LINE_BYTES // 4  # the most floats in a cache line
+MIN_ALIGNED_SIZE = 2048  # aligning a shorter array takes longer than it saves
 
 
 def aligned(count: int, dtype: type) -> Array:
-    """An uninitialised array that starts on a cache line, where it is long enough for that to repay the trouble."""
-    if count < 2048:
+    """An uninitialised array that starts on a cache line, unless it is short."""
+    if count < MIN_ALIGNED_SIZE:
         return np.empty(count, dtype)
     raw: Array = np.empty(count + LINE, dtype)
-    skip = -raw.ctypes.data % 64 // raw.itemsize
+    skip = -raw.ctypes.data % LINE_BYTES // raw.itemsize
     return raw[skip : skip + count]
 
 
@@ -33,11 +35,12 @@ def is_sparse(data: object) -> bool:
 
 
 def dense(matrix: Matrix) -> Array:
+    """The matrix as a NumPy array. One that already is dense is not copied."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def read_only(array: Array) -> Array:
-    """A C-ordered view for compiled code. Numba compiles apart for read-only arrays, so all of a user's are made so."""
+    """A read-only, C-ordered view. Numba would compile once for a user's writable arrays and again for others."""
     view = np.ascontiguousarray(array).view()
     view.setflags(write=False)
     return view
@@ -56,7 +59,7 @@ def csr(data: Any, shape: tuple[int, int] | None = None) -> "csr_array":
 
 
 def distinct(values: Array) -> Array:
-    """Sorted and each once. On numbers, NumPy's `unique` takes several times as long."""
+    """The distinct values, sorted. On numbers, NumPy's `unique` takes several times as long."""
     if values.dtype.kind == "U":
         return np.unique(values)
     values = np.sort(values)

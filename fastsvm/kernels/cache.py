@@ -3,19 +3,17 @@
 import numpy as np
 
 from fastsvm.arrays import Array, aligned, distinct
-from fastsvm.kernels.gram import Gram, RowWriter, copy_entries
+from fastsvm.kernels.costs import CACHE_READ_COST, GATHER_COST, ROW_REUSES, WORTH_CACHING
+from fastsvm.kernels.gram import Gram, RowWriter, copy_rows
 from fastsvm.kernels.tile.vectors import ROUNDOFF, padded
 from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import Step, shared
 from fastsvm.runtime.resources import physical_memory
 from fastsvm.runtime.threads import Threads
 
-READ_COST = 0.3  # nanoseconds for a float32 value
-WORTH_CACHING = 1.5  # below this cost of a value, shrinking and recomputing win
-REUSES = 4  # how often a new row can be expected to serve
-
 
 def is_worth_caching(gram: Gram) -> bool:
+    """Whether reading this matrix's values back is clearly cheaper than computing them again."""
     return gram.cost > WORTH_CACHING
 
 
@@ -31,22 +29,31 @@ class CachedGram(Gram):
     """Keeps K[row, members] for the rows used last. Memory is touched, and so taken, only as rows arrive."""
 
     def __init__(self, gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> None:
-        self.gram, self.members, self.budget = gram, members, min(megabytes * 2**20, physical_memory() / 2)
-        self.cost, self.largest_value, self.rank = gram.cost, gram.largest_value, gram.rank
-        self.lazy_cost, self.scratch = gram.lazy_cost, gram.scratch
-        self.places = np.empty(members[-1] + 1, np.int64)
-        self.places[members] = np.arange(members.size)
-        self.sources, self.most_rows = sources or self.places.size, sources or members.size
+        self.gram = gram
+        self.members = members
+        self.budget = min(megabytes * 2**20, physical_memory() / 2)
+        self.cost = gram.cost
+        self.lazy_cost = gram.lazy_cost
+        self.largest_value = gram.largest_value
+        self.rank = gram.rank
+        self.scratch = gram.scratch
+        self.column_of = np.empty(members[-1] + 1, np.int64)  # each member's place in a cached row
+        self.column_of[members] = np.arange(members.size)
+        self.source_limit = sources or self.column_of.size
+        self.max_rows = sources or members.size
         self.dtype: type | None = None
 
     def work_in(self, dtype: type, threads: Threads) -> None:
         """Start afresh, with rows of this precision."""
         width = padded(self.members.size, dtype)
-        capacity = min(self.most_rows, int(self.budget / width / np.dtype(dtype).itemsize))
-        self.dtype, self.rows = dtype, aligned(capacity * width, dtype).reshape(capacity, width)
+        capacity = min(self.max_rows, int(self.budget / width / np.dtype(dtype).itemsize))
+        self.dtype = dtype
+        self.rows = aligned(capacity * width, dtype).reshape(capacity, width)
         self.write = self.gram.row_writer(self.members, dtype, threads)
-        self.slot_of = np.full(self.sources + 1, -1)  # the spare place is the owner of every empty slot
-        self.owner, self.last_use = np.full(capacity, self.sources), np.zeros(capacity, np.int64)
+        # An empty slot belongs to a spare source, one past the last, so that filling it is like any other eviction.
+        self.slot_of = np.full(self.source_limit + 1, -1)
+        self.owner = np.full(capacity, self.source_limit)
+        self.last_use = np.zeros(capacity, np.int64)
         self.clock = 0
 
     def block(self, index: Array, dtype: type, threads: Threads) -> Array:
@@ -55,52 +62,60 @@ class CachedGram(Gram):
         return super().block(index, dtype, threads)
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
-        count = self.members.size
-        if dtype is not self.dtype or targets.size * self.cost < count * READ_COST:
+        if dtype is not self.dtype or not self._is_worth_reading(targets.size):
             return self.gram.sums(targets, sources, weights, dtype, threads)
-        self._admit(sources, admit_new=targets.size * REUSES > count, threads=threads)
+        self._mark_used(sources)
+        if targets.size * ROW_REUSES > self.members.size:  # otherwise a whole row costs more than it will save
+            self._admit(sources, threads)
         slots = self.slot_of[sources]
-        held = slots >= 0
-        totals, slots, held_weights = np.zeros((2, count)), slots[held], weights[held]
-        threads.run(
-            _add_rows,
-            count,
-            slots.size * READ_COST,
-            self.rows,
-            slots,
-            held_weights,
-            totals,
-            unit=threads.long_unit(count),
-        )
-        sums = totals.T[self.places[targets]] * np.array([1.0, ROUNDOFF[dtype]])
-        if not held.all():
-            sums += self.gram.sums(targets, sources[~held], weights[~held], dtype, threads)
+        is_held = slots >= 0
+        sums = self._held_sums(targets, slots[is_held], weights[is_held], threads)
+        if not is_held.all():
+            sums += self.gram.sums(targets, sources[~is_held], weights[~is_held], dtype, threads)
         return np.ascontiguousarray(sums)
 
-    def _admit(self, sources: Array, admit_new: bool, threads: Threads) -> None:
-        """Mark these rows as used, and compute those that are missing into the slots unused for longest."""
+    def _is_worth_reading(self, count: int) -> bool:
+        """Whether to take this many values from a cached row. Picking from a row reads nearly all of it."""
+        return count * self.cost >= self.members.size * CACHE_READ_COST
+
+    def _held_sums(self, targets: Array, slots: Array, weights: Array, threads: Threads) -> Array:
+        count = self.members.size
+        totals = np.zeros((2, count))
+        column_cost = slots.size * CACHE_READ_COST
+        threads.run(_add_rows, count, column_cost, self.rows, slots, weights, totals, unit=threads.long_unit(count))
+        return totals.T[self.column_of[targets]] * np.array([1.0, ROUNDOFF[self.rows.dtype.type]])
+
+    def _mark_used(self, sources: Array) -> None:
         self.clock += 1
         slots = self.slot_of[sources]
         self.last_use[slots[slots >= 0]] = self.clock
-        missing = distinct(sources[slots < 0])
-        if not admit_new or not missing.size:
+
+    def _admit(self, sources: Array, threads: Threads) -> None:
+        """Compute the missing rows into the slots unused for longest, but evict none that this sum needs."""
+        missing = distinct(sources[self.slot_of[sources] < 0])
+        if not missing.size:
             return
-        oldest = np.argsort(self.last_use, kind="stable")[: missing.size]
-        oldest = oldest[self.last_use[oldest] < self.clock]
-        missing = missing[: oldest.size]
-        self.slot_of[self.owner[oldest]] = -1
-        self.write(missing, self.rows, oldest, threads)
-        self.slot_of[missing], self.owner[oldest], self.last_use[oldest] = oldest, missing, self.clock
+        slots = np.argsort(self.last_use, kind="stable")[: missing.size]
+        slots = slots[self.last_use[slots] < self.clock]
+        admitted = missing[: slots.size]
+        self.slot_of[self.owner[slots]] = -1
+        self.write(admitted, self.rows, slots, threads)
+        self.slot_of[admitted] = slots
+        self.owner[slots] = admitted
+        self.last_use[slots] = self.clock
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         def write(rows: Array, block: Array, slots: Array, threads: Threads) -> None:
-            held = self.slot_of[rows]
-            # Picking from a cached row reads nearly all of it.
-            is_read = (held >= 0) & (columns.size * self.cost > self.members.size * READ_COST)
+            cache_slots = self.slot_of[rows]
+            is_read = (cache_slots >= 0) & self._is_worth_reading(columns.size)
             if is_read.any():
-                copy_entries(self.rows, held[is_read], self.places[columns], block, slots[is_read], threads)
+                read = cache_slots[is_read]
+                row_cost = columns.size * GATHER_COST
+                cache_columns = self.column_of[columns]
+                threads.run(copy_rows, read.size, row_cost, self.rows, read, cache_columns, block, slots[is_read])
             if not is_read.all():
-                self.gram.row_writer(columns, dtype, threads)(rows[~is_read], block, slots[~is_read], threads)
+                compute = self.gram.row_writer(columns, dtype, threads)
+                compute(rows[~is_read], block, slots[~is_read], threads)
 
         return write
 
@@ -126,19 +141,27 @@ class CachedGram(Gram):
 @shared
 def _add_rows(start: int, stop: int, _: int, rows: Array, slots: Array, weights: Array, totals: Array) -> None:
     """totals += weights @ rows[slots] and its magnitude, over these columns."""
-    for place in range(0, slots.size, 4):  # four streams from memory at once; spare ones have weight 0
-        a, wa = _stream(rows, slots, weights, place, start, stop)
-        b, wb = _stream(rows, slots, weights, place + 1, start, stop)
-        c, wc = _stream(rows, slots, weights, place + 2, start, stop)
-        d, wd = _stream(rows, slots, weights, place + 3, start, stop)
-        total, magnitude = totals[0, start:stop], totals[1, start:stop]
+    total = totals[0, start:stop]
+    magnitude = totals[1, start:stop]
+    for place in range(0, slots.size, 4):  # memory delivers four rows at once faster than one after another
+        a, weight_a = _row_and_weight(rows, slots, weights, place, start, stop)
+        b, weight_b = _row_and_weight(rows, slots, weights, place + 1, start, stop)
+        c, weight_c = _row_and_weight(rows, slots, weights, place + 2, start, stop)
+        d, weight_d = _row_and_weight(rows, slots, weights, place + 3, start, stop)
         for at in range(total.size):
-            ta, tb, tc, td = wa * a[at], wb * b[at], wc * c[at], wd * d[at]
-            total[at] += (ta + tb) + (tc + td)
-            magnitude[at] += (abs(ta) + abs(tb)) + (abs(tc) + abs(td))
+            term_a = weight_a * a[at]
+            term_b = weight_b * b[at]
+            term_c = weight_c * c[at]
+            term_d = weight_d * d[at]
+            total[at] += (term_a + term_b) + (term_c + term_d)
+            magnitude[at] += (abs(term_a) + abs(term_b)) + (abs(term_c) + abs(term_d))
 
 
 @inner
-def _stream(rows: Array, slots: Array, weights: Array, place: int, start: int, stop: int) -> tuple[Array, float]:
+def _row_and_weight(
+    rows: Array, slots: Array, weights: Array, place: int, start: int, stop: int
+) -> tuple[Array, float]:
+    """Past the end, this is the last row again, with weight 0."""
     last = min(place, slots.size - 1)
-    return rows[slots[last], start:stop], rows.dtype.type(weights[last] if place == last else 0.0)
+    weight = weights[last] if place == last else 0.0
+    return rows[slots[last], start:stop], rows.dtype.type(weight)

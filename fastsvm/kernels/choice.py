@@ -2,7 +2,7 @@
 
 from fastsvm.arrays import Matrix
 from fastsvm.kernels.function import Kernel
-from fastsvm.kernels.given import BLOCK, CallableGram, PrecomputedGram, call_kernel
+from fastsvm.kernels.given import CALL_ROWS, CallableGram, PrecomputedGram, call_kernel
 from fastsvm.kernels.gram import Gram, TileGram
 from fastsvm.kernels.linear import LinearGram
 from fastsvm.runtime.threads import Threads
@@ -16,6 +16,6 @@ def choose_gram(matrix: Matrix, kernel: Kernel, threads: Threads, may_centre: bo
         return PrecomputedGram(matrix, threads)
     if not kernel.is_given:
         return TileGram(matrix, kernel, threads)
-    if matrix.shape[0] <= BLOCK:  # one call gives it all
+    if matrix.shape[0] <= CALL_ROWS:  # one call gives it all
         return PrecomputedGram(call_kernel(kernel, matrix, matrix), threads)
     return CallableGram(matrix, kernel)

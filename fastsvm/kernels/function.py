@@ -1,7 +1,8 @@
 """One record for each kernel, and the one formula that the tile evaluates them all by.
 
 Other code reads a record's attributes, and never asks for its name. To add a kernel that fits `Formula`, add its
-class here and its name to `settings.KERNELS`.
+class here, as a direct subclass of Kernel, and its name to `settings.KERNELS`. Its bounds, layouts and precision
+follow from its formula.
 """
 
 import math
@@ -18,8 +19,15 @@ OVERLAP = 1  # min(|x|, |y|) where the signs agree, so that |x - y| = |x| + |y| 
 SQUARES = 2  # (x - y)^2
 ABSOLUTE = 3  # |x - y|
 
-# What it then applies.
-EXP2, POWER, TANH = 0, 1, 2
+PRODUCTS = (DOT, OVERLAP)  # a feature adds nothing unless both rows have it
+DIFFERENCES = (SQUARES, ABSOLUTE)
+NORM_POWERS = {DOT: 2, SQUARES: 2, OVERLAP: 1, ABSOLUTE: 1}  # of the norm that bounds each metric
+
+# The curve that it then applies.
+EXP2 = 0  # 2 to the power of the argument
+POWER = 1  # the argument to the power of `degree`
+TANH = 2
+CURVES = (EXP2, POWER, TANH)
 
 
 class Formula(NamedTuple):
@@ -44,8 +52,8 @@ class Kernel:
 
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]] = ()  # those of degree, gamma and coef0 that it has
-    radial: ClassVar[bool] = False  # exp(-gamma * distance), and so the same wherever the origin is
-    norm_power: ClassVar[int] = 2  # a row's norm is the sum of |x| to this power
+    radial: ClassVar[bool] = False  # exp(-rate * distance), and so the same wherever the origin is
+    norm_power: ClassVar[int] = 2  # a row's norm is the sum of |x| to this power; see NORM_POWERS
     has_hyperplane: ClassVar[bool] = False  # w lies in the space of the features, where it can be kept
     is_given: ClassVar[bool] = False  # the user supplies the values, so there is no formula
     is_precomputed: ClassVar[bool] = False  # a row holds its own values against the training rows
@@ -59,7 +67,11 @@ class Kernel:
         return kernel_named(settings.kernel, gamma, int(settings.degree), float(settings.coef0))
 
     def formula(self, direct: bool) -> Formula:
-        """`direct` takes a distance from differences: slower than from norms and a product, but it never cancels."""
+        """How the tile computes this kernel.
+
+        A distance has two forms. With `direct` it comes from differences, and never cancels. Otherwise it may come
+        from norms and a product, which is faster. A kernel that has only one form ignores `direct`.
+        """
         raise NotImplementedError(f"The tile cannot compute the {self.name} kernel.")
 
     @property
@@ -148,6 +160,8 @@ class Laplacian(Kernel):
 
 
 class Precomputed(Kernel):
+    """The feature matrix is the Gram matrix itself."""
+
     name = "precomputed"
     is_given = True
     is_precomputed = True
@@ -164,6 +178,7 @@ KERNEL_KINDS = {kind.name: kind for kind in Kernel.__subclasses__()}
 
 
 def kernel_named(name: str, gamma: float = 1.0, degree: int = 3, coef0: float = 0.0) -> Kernel:
+    """The record of the kernel with this name."""
     if name not in KERNEL_KINDS:
         raise SettingsError(f"There is no kernel named {name!r}.")
     return KERNEL_KINDS[name](gamma, degree, coef0)

@@ -15,7 +15,8 @@ class Scratch(threading.local):
         size = math.prod(shape)
         memory = getattr(self, name, None)
         if memory is None or memory.size < size or memory.dtype != dtype:
-            memory = aligned(size if memory is None else size + size // 2, dtype)
+            spare = 0 if memory is None else size // 2  # an array that has grown once is likely to grow again
+            memory = aligned(size + spare, dtype)
             setattr(self, name, memory)
         return memory[:size].reshape(shape)
 

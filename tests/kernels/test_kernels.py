@@ -130,14 +130,14 @@ def test_a_proof_that_uses_each_value_twice_has_the_plain_sums(name, rng):
 
 @pytest.mark.parametrize("name", ["rbf", "laplacian"])
 def test_few_sparse_rows_swept_past_many_keep_the_rounding_bound(name, rng, monkeypatch):
-    monkeypatch.setattr("fastsvm.kernels.tile.sums.TARGET_SLAB", 400)
+    monkeypatch.setattr("fastsvm.kernels.costs.TARGET_SLAB", 400)
     x = sparse.vstack([matrix("tail", rng) for _ in range(3)], format="csr")
     gram, threads, targets = TileGram(x, kernel_named(name, 0.02), ONE), Threads(3), rng.permutation(900)[:850]
     exact = kernel_matrix(x[targets], x, name, 0.02)
     for dtype in (np.float32, np.float32, np.float64):  # the second finds the targets packed
         sources, weights = rng.permutation(900)[:200], rng.uniform(-0.2, 1, 200)
         sums = gram.sums(targets, sources, weights, dtype, threads)
-        assert gram.scratch.targets[1] is targets
+        assert gram.packed_targets.targets is targets
         assert (abs(sums[:, 0] - exact[:, sources] @ weights) <= gram.rounding(targets, sums[:, 1], 200.0)).all()
         assert np.array_equal(sums, gram.sums(targets, sources, weights, dtype, Threads()))
 
@@ -158,10 +158,10 @@ def test_paired_sums_match_numpy(form, rng):
 
 
 def test_packed_targets_are_not_kept_past_their_budget(rng, monkeypatch):
-    monkeypatch.setattr("fastsvm.kernels.tile.sums.MOST_KEPT", 10_000)
+    monkeypatch.setattr("fastsvm.kernels.tile.sums.MAX_PACKED_BYTES", 10_000)
     gram, threads = (
         TileGram(sparse.vstack([matrix("tail", rng)] * 3, format="csr"), kernel_named("rbf", 0.02), ONE),
         Threads(),
     )
     gram.sums(np.arange(900), np.arange(200), np.ones(200), np.float32, threads)
-    assert not hasattr(gram.scratch, "targets")
+    assert not gram.packed_targets.slabs

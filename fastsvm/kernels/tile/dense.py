@@ -11,12 +11,13 @@ from fastsvm.kernels.tile.vectors import absolute, broadcast, fma, lanes, load, 
 from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import shared, shared_sums
 
-RUN = 40  # Many features are summed in runs of this length, which keeps the worst-case rounding small.
+STRETCH = 40  # many features are summed in stretches of this length, which keeps the worst-case rounding small
+PACKED_FEATURES = 64  # this much of a panel stays in the L1 cache while every lane of it is written
 
 
 def roundings(depth: int) -> int:
     """The most roundings that one term of a sum over `depth` features goes through."""
-    return depth if depth <= 2 * RUN else RUN + depth // RUN
+    return depth if depth <= 2 * STRETCH else STRETCH + depth // STRETCH
 
 
 class DenseRows(NamedTuple):
@@ -37,27 +38,28 @@ class DensePanels(NamedTuple):
 
 @inner
 def difference(value: float, centre: float) -> float:
-    """A subtraction that a caller which reorders its sums may not take apart."""
+    """A strict subtraction. In a caller that reorders its sums, a plain one could be split up, and then cancel."""
     return value - centre
 
 
 @inner
-def checked(norm: float, largest: float) -> float:
-    if not norm < largest:
+def checked_norm(norm: float, max_norm: float) -> float:
+    if not norm < max_norm:
         raise DataError("The features are so large that the kernel overflows, or they hold NaN. Scale them.")
     return norm
 
 
 @shared_sums
 def measure(
-    start: int, stop: int, _: int, values: Array, centre: Array, power: int, largest: float, norms: Array
+    start: int, stop: int, _: int, values: Array, centre: Array, power: int, max_norm: float, norms: Array
 ) -> None:
+    """Each row's norm: the sum of |value - centre| to this power, which is 1 or 2."""
     for row in range(start, stop):
         total = 0.0
         for feature in range(values.shape[1]):
             value = difference(values[row, feature], centre[feature])
             total += value * value if power == 2 else abs(value)
-        norms[row] = checked(total, largest)
+        norms[row] = checked_norm(total, max_norm)
 
 
 @shared
@@ -69,68 +71,83 @@ def pack(start: int, stop: int, _: int, rows: DenseRows, index: Array, panels: D
     for panel in range(start, stop, width):
         for lane in range(panel, panel + width):
             out_norms[lane] = norms[index[lane]] if lane < index.size else 0.0
-        for first in range(0, depth, 64):  # a part of the panel that stays in L1 while every lane is written
+        for first in range(0, depth, PACKED_FEATURES):
+            last = min(first + PACKED_FEATURES, depth)
             for lane in range(panel, panel + width):
-                row, at = index[min(lane, index.size - 1)], panel * depth + lane - panel
-                kept = 1.0 if lane < index.size else 0.0
-                for ahead in range(first, min(first + 64, depth), 8):  # such short runs escape the hardware's notice
-                    prefetch(values, index[min(lane + 4, index.size - 1)] * depth + ahead)
-                for feature in range(np.uint64(first), np.uint64(min(first + 64, depth))):
-                    out[np.uint64(at + np.int64(feature) * width)] = kept * (values[row, feature] - centre[feature])
+                row = index[min(lane, index.size - 1)]
+                later_row = index[min(lane + 4, index.size - 1)]
+                for feature in range(first, last, 8):  # these reads are too short for the CPU to prefetch by itself
+                    prefetch(values, later_row * depth + feature)
+                lane_at = panel * depth + lane - panel
+                factor = 1.0 if lane < index.size else 0.0  # a spare lane is zero
+                for column in range(np.uint64(first), np.uint64(last)):  # unsigned: no test for a negative index
+                    at = np.uint64(lane_at + np.int64(column) * width)
+                    out[at] = factor * (values[row, column] - centre[column])
 
 
 def stage(
-    rows: Any, index: Any, first: Any, count: Any, panels: Any, metric: Any, work: Any, places: Any, at: Any
+    rows: Any, index: Any, first: Any, count: Any, panels: Any, metric: Any, work: Any, offsets: Any, staged_at: Any
 ) -> None:
-    """Copy a chunk of rows to work[at:], centred and in the working precision. The last fills up a group of four."""
+    """Copy a chunk of rows to work[staged_at:]. Each is centred and converted to the working precision as it is read.
+
+    The last row is repeated to fill a group of four.
+    """
     values, centre, _ = rows
     depth = panels.depth
     for place in range((count + 3) // 4 * 4):
         row = index[first + min(place, count - 1)]
-        staged = work[at + place * depth :]
+        staged = work[staged_at + place * depth :]
         for feature in range(depth):
             staged[feature] = values[row, feature] - centre[feature]
 
 
-def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, places: Any, at: Any) -> None:
+def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, offsets: Any, staged_at: Any) -> None:
     """Leave in work[0:] one vector per staged row: its metric with the panel that starts at `lane`."""
+    values, _, depth = panels
+    panel_at = lane * depth
     # Constant arguments give each case a loop of its own.
-    values, panel, depth = panels.values, lane * panels.depth, panels.depth
     if metric == DOT and count == 1:
-        _in_registers(DOT, False, count, values, panel, depth, work, at)
+        _multiply_rows(DOT, False, count, values, panel_at, depth, work, staged_at)
     elif metric == DOT:
-        _in_registers(DOT, True, count, values, panel, depth, work, at)
+        _multiply_rows(DOT, True, count, values, panel_at, depth, work, staged_at)
     elif metric == SQUARES:
-        _in_registers(SQUARES, True, count, values, panel, depth, work, at)
+        _multiply_rows(SQUARES, True, count, values, panel_at, depth, work, staged_at)
+    elif metric == ABSOLUTE:
+        _multiply_rows(ABSOLUTE, True, count, values, panel_at, depth, work, staged_at)
     else:
-        _in_registers(ABSOLUTE, True, count, values, panel, depth, work, at)
+        raise NotImplementedError("The tile does not know this metric for dense rows.")
 
 
 @inner
-def _in_registers(
-    metric: int, four: bool, count: int, values: Array, panel: int, depth: int, work: Array, at: int
+def _multiply_rows(
+    metric: int, in_fours: bool, count: int, values: Array, panel_at: int, depth: int, work: Array, staged_at: int
 ) -> None:
     """Four rows at a time against one panel, so that every load of the panel serves four sums; or a lone row."""
-    width, run = lanes(work), depth if depth <= 2 * RUN else RUN
-    for first in range(0, depth, run):
+    width = lanes(work)
+    stretch = depth if depth <= 2 * STRETCH else STRETCH
+    for first in range(0, depth, stretch):
         for place in range(0, count, 4):
-            row, out = at + place * depth, place * width
+            row_at = staged_at + place * depth
             a = b = c = d = splat(work, 0.0)
-            for feature in range(first, min(first + run, depth)):
-                y = load(values, panel + feature * width)
-                a = _add_term(metric, broadcast(work, row + feature), y, a)
-                if four:
-                    b = _add_term(metric, broadcast(work, row + depth + feature), y, b)
-                    c = _add_term(metric, broadcast(work, row + 2 * depth + feature), y, c)
-                    d = _add_term(metric, broadcast(work, row + 3 * depth + feature), y, d)
-            store(work, out, a + load(work, out) if first else a)
-            if four:
-                if first:
-                    b = b + load(work, out + width)
-                    c, d = c + load(work, out + 2 * width), d + load(work, out + 3 * width)
-                store(work, out + width, b)
-                store(work, out + 2 * width, c)
-                store(work, out + 3 * width, d)
+            for feature in range(first, min(first + stretch, depth)):
+                y = load(values, panel_at + feature * width)
+                a = _add_term(metric, broadcast(work, row_at + feature), y, a)
+                if in_fours:
+                    b = _add_term(metric, broadcast(work, row_at + depth + feature), y, b)
+                    c = _add_term(metric, broadcast(work, row_at + 2 * depth + feature), y, c)
+                    d = _add_term(metric, broadcast(work, row_at + 3 * depth + feature), y, d)
+            out_at = place * width
+            if first > 0:  # add the earlier stretches
+                a = a + load(work, out_at)
+                if in_fours:
+                    b = b + load(work, out_at + width)
+                    c = c + load(work, out_at + 2 * width)
+                    d = d + load(work, out_at + 3 * width)
+            store(work, out_at, a)
+            if in_fours:
+                store(work, out_at + width, b)
+                store(work, out_at + 2 * width, c)
+                store(work, out_at + 3 * width, d)
 
 
 @inner
@@ -138,4 +155,8 @@ def _add_term(metric: int, x: Any, y: Any, total: Any) -> Any:
     if metric == DOT:
         return fma(x, y, total)
     gap = x - y
-    return fma(gap, gap, total) if metric == SQUARES else total + absolute(gap)
+    if metric == SQUARES:
+        return fma(gap, gap, total)
+    if metric == ABSOLUTE:
+        return total + absolute(gap)
+    raise NotImplementedError("The tile does not know this metric for dense rows.")

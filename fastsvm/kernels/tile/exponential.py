@@ -11,6 +11,7 @@ from fastsvm.kernels.tile.vectors import call_llvm, emit_maximum
 # By bit width: bits in the mantissa, the polynomial's degree, and the lowest exponent. Results are held at or above
 # 2**lowest, which keeps slow denormal numbers out of the sums.
 FORMATS = {32: (23, 5, -60), 64: (52, 11, -500)}
+MAX_EXPONENT = 100
 
 
 def _polynomial(degree: int) -> list[float]:
@@ -21,7 +22,10 @@ def _polynomial(degree: int) -> list[float]:
 
 @intrinsic
 def exp2(_: Any, kind: Any) -> Any:
-    """2**x for x up to 100: x = whole + fraction, a polynomial in the fraction, and whole added to its exponent."""
+    """2**x for x up to MAX_EXPONENT.
+
+    Write x = whole + fraction. A polynomial gives 2**fraction, and `whole` is added to the result's exponent bits.
+    """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         mantissa, degree, lowest = FORMATS[kind.dtype.bitwidth]

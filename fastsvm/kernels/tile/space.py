@@ -4,163 +4,171 @@ import math
 
 import numpy as np
 
-from fastsvm.arrays import LINE, Array, Matrix
-from fastsvm.errors import DataError
-from fastsvm.kernels.function import POWER, Kernel
+from fastsvm.arrays import Array, Matrix
+from fastsvm.kernels import costs
+from fastsvm.kernels.function import DIFFERENCES, Kernel
 from fastsvm.kernels.scratch import Scratch
-from fastsvm.kernels.tile.layout import DenseLayout, Panels, Rows, choose_layout
-from fastsvm.kernels.tile.sparse import SparsePanels
-from fastsvm.kernels.tile.sweep import SUM_ROUNDINGS, sweep
-from fastsvm.kernels.tile.vectors import ROUNDOFF, VECTOR_BYTES, padded
-from fastsvm.runtime.compiling import jit_brief
+from fastsvm.kernels.tile import bounds, buffers
+from fastsvm.kernels.tile.buffers import Output
+from fastsvm.kernels.tile.layout import Panels, Rows, choose_layout
+from fastsvm.kernels.tile.sweep import sweep
+from fastsvm.kernels.tile.vectors import ROUNDOFF, padded
 from fastsvm.runtime.parallel_loops import Step
 from fastsvm.runtime.threads import Threads
 
 # A distance from norms and a product is off by about gamma * norm roundings. These limit gamma * norm.
-FLOAT32_TYPICAL, FLOAT32_LARGEST, FLOAT64_LARGEST = 200.0, 1e4, 1e5
-MOST_ROUNDINGS = 0.1 / ROUNDOFF[np.float32]  # with more, their products with each other count too
-FETCH_COST = 40  # nanoseconds to reach a row that is not in the cache
+FLOAT32_MAX_MEAN = 200.0
+FLOAT32_MAX = 1e4
+FLOAT64_MAX = 1e5
 
-_NO_SUMS = np.empty((0, 2))
-_NO_STORING: dict[type, tuple[Array, ...]] = {
-    dtype: (np.empty((0, 0), dtype), np.empty(0, np.int64), np.empty(0, dtype)) for dtype in ROUNDOFF
-}
+ROW_GROUP = 4  # the dense tile takes rows in fours, so a chunk is a multiple of this
+LAZY_CHUNK = 16  # rows
+
+# Sums by lane are kept apart for each group of rows.
+FLOAT32_GROUP = 64  # no more terms than the rounding bound allows in one float32 sum
+FLOAT64_GROUP = 128  # or a multiple of it, so that the groups are no more than:
+MAX_FLOAT64_GROUPS = 256
 
 
 class Space:
     """The `rows` of a matrix, ready for the tile. Panels are packed from these; any rows may be swept against them."""
 
     def __init__(self, matrix: Matrix, kernel: Kernel, threads: Threads, centred: bool = False) -> None:
-        self.kernel, self.scratch = kernel, Scratch()
-        for direct in (False, True):
-            self.layout = choose_layout(matrix, kernel, centred or kernel.radial, direct)
-            self.rows = self.adopt(matrix, threads)
-            self.largest_norm = float(self.rows.norms.max(initial=0.0))
-            if not kernel.radial or kernel.gamma * self.largest_norm <= FLOAT64_LARGEST:
-                break
-        self.direct = direct
-        self.formula = kernel.formula(direct or (kernel.name == "laplacian" and isinstance(self.layout, DenseLayout)))
+        self.kernel = kernel
+        self.scratch = Scratch()
+        self._lay_out(matrix, threads, centred, direct=False)
+        if kernel.radial and not self.direct and kernel.gamma * self.largest_norm > FLOAT64_MAX:
+            self._lay_out(matrix, threads, centred, direct=True)
         self.largest_value = self.value_bound(self.largest_norm)
 
+    def _lay_out(self, matrix: Matrix, threads: Threads, centred: bool, direct: bool) -> None:
+        """Choose a layout and a formula that it can compute. `direct` takes distances from differences."""
+        kernel = self.kernel
+        self.formula = bounds.checked_formula(kernel, direct)
+        self.direct = self.formula.metric in DIFFERENCES
+        self.layout = choose_layout(matrix, kernel, centred or kernel.radial, self.direct)
+        if self.formula.metric not in self.layout.metrics:  # for dense rows, |x - y| is cheaper than the overlap
+            self.formula = bounds.checked_formula(kernel, direct=True)
+        if self.formula.metric not in self.layout.metrics:
+            raise NotImplementedError(f"The tile cannot compute the {kernel.name} kernel: it lacks a direct form.")
+        self.max_norm = bounds.max_norm(kernel, self.formula)
+        self.rows = self.adopt(matrix, threads)
+        self.largest_norm = float(self.rows.norms.max(initial=0.0))
+
     def adopt(self, matrix: Matrix, threads: Threads) -> Rows:
-        """Other rows, in this layout."""
-        return self.layout.rows(matrix, 1e300 / max(1.0, self.kernel.gamma), threads)
+        """Bring other rows into this layout."""
+        return self.layout.rows(matrix, self.max_norm, threads)
 
     def value_bound(self, norm: float) -> float:
-        """On |K| between rows of up to this norm."""
-        if self.formula.curve != POWER:
-            return 1.0
-        base = self.formula.scale * norm + abs(self.formula.constant)
-        if base > 1 and self.formula.degree * np.log10(base) > 150:
-            raise DataError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
-        return base**self.formula.degree
+        """A bound on |K| between rows of up to this norm."""
+        return bounds.value_bound(self.kernel, self.formula, norm)
 
     def float32_error(self) -> float:
         """About how far off a float32 kernel value is; infinite where float32 will not do."""
-        gamma, norms = self.kernel.gamma, self.rows.norms
-        typical = gamma * float(norms.sum()) / max(1, norms.size)
-        in_range = 1e-20 < gamma < 1e20 and self.largest_value < 1e20
-        if not in_range or typical > FLOAT32_TYPICAL or gamma * self.largest_norm > FLOAT32_LARGEST:
+        gamma = self.kernel.gamma
+        mean = gamma * float(self.rows.norms.sum()) / max(1, self.rows.norms.size)
+        is_in_range = 1e-20 < gamma < 1e20 and self.largest_value < 1e20
+        if not is_in_range or mean > FLOAT32_MAX_MEAN or gamma * self.largest_norm > FLOAT32_MAX:
             return np.inf
-        return ROUNDOFF[np.float32] * (1 + typical) * self.largest_value
+        return ROUNDOFF[np.float32] * (1 + mean) * self.largest_value
 
     def rounding(self, norms: Array, magnitudes: Array, mass: float) -> Array:
-        """A worst-case bound on the error of sums for rows of these norms. docs/design.md derives it.
+        """A worst-case bound on the error of sums for rows of these norms; infinite unless the kernel is radial.
 
         `magnitudes` is roundoff times the sum of |weight| K, and `mass` the sum of |weight|.
         """
         if not self.kernel.radial:
             return np.full(norms.size, np.inf)
-        bounds, rate = np.empty(norms.size), self.kernel.gamma * math.log2(math.e)
-        _bound_rounding(norms, magnitudes, mass, rate, self.largest_norm, self.layout.terms, bounds)
-        return bounds
+        rate = -float(self.formula.scale if self.formula.metric in DIFFERENCES else self.formula.norm_weight)
+        errors = np.empty(norms.size)
+        bounds.bound_radial_rounding(norms, magnitudes, mass, rate, self.largest_norm, self.layout.terms, errors)
+        return errors
 
     def pack(self, index: Array, dtype: type, threads: Threads) -> Panels:
+        """Panels with rows[index] as their lanes."""
         panels = self.layout.empty_panels(self.rows, index, padded(index.size, dtype), dtype)
+        row_cost = costs.ROW_FETCH_COST + costs.PACK_TERM_COST * panels.depth
         unit = padded(1, dtype)
         for loop, arguments in self.layout.packing(self.rows, index, panels):
-            threads.run(loop, index.size, FETCH_COST + panels.depth, *arguments, unit=unit)
-            unit = index.size  # only the first can be shared
+            threads.run(loop, index.size, row_cost, *arguments, unit=unit)
+            unit = index.size  # only the first loop can be shared among threads
         return panels
 
     def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
-        """See Gram."""
+        """See Gram.row_steps."""
         panels = self.layout.empty_panels(self.rows, among, columns.size, np.float64)
         panels.values.fill(0)  # the lanes that are not in use get values too
         panels.norms.fill(0)
-        outputs = _storing(block, np.arange(len(block)))
-        arguments = self.rows, rows, panels, self.formula, *_scratch(panels, 16, 1), *outputs
-        return [*self.layout.packing(self.rows, columns, panels), (sweep, arguments)]
-
-    def sums(self, rows: Rows, index: Array, panels: Panels, weights: Array, threads: Threads) -> Array:
-        """For each of rows[index], the sum over the lanes of weight K, and roundoff times that of |weight| K."""
-        dtype = panels.values.dtype.type
-        sums = np.empty((index.size, 2)) if weights.size else np.zeros((index.size, 2))
-        self._sweep(rows, index, panels, threads, (for_lanes(weights, panels), sums, *_NO_STORING[dtype]))
-        return sums
-
-    def sums_both_ways(
-        self, index: Array, row_weights: Array, panels: Panels, weights: Array, threads: Threads
-    ) -> tuple[Array, Array]:
-        """As `sums`, and from the same values the like for each lane, over the rows. `weights` may be empty."""
-        dtype = panels.values.dtype.type
-        # Each group of rows has partial sums of its own, so that it does not matter which thread takes it.
-        group = 64 if dtype is np.float32 else 128 * -(-index.size // 32768)
-        partials = self.scratch.array("partials", (-(-index.size // group), 2, panels.norms.size), dtype)
-        partials.fill(0)
-        sums, slots = np.empty((index.size, 2)), np.arange(index.size) // group * 2
-        storing = partials.reshape(-1, panels.norms.size), slots, row_weights.astype(dtype)
-        self._sweep(self.rows, index, panels, threads, (for_lanes(weights, panels), sums, *storing), group)
-        return sums, partials.sum(axis=0, dtype=np.float64).T * np.array([1.0, ROUNDOFF[dtype]])
+        workspace = buffers.workspace(panels, LAZY_CHUNK, members=1)
+        output = buffers.storing(block, np.arange(len(block)))
+        packing = self.layout.packing(self.rows, columns, panels)
+        return [*packing, (sweep, (self.rows, rows, panels, self.formula, workspace, output))]
 
     def fill(self, rows: Rows, index: Array, panels: Panels, block: Array, slots: Array, threads: Threads) -> None:
         """Store the values between rows[index] and the lanes in block[slots]."""
-        self._sweep(rows, index, panels, threads, _storing(block, slots))
+        self._sweep(rows, index, panels, buffers.storing(block, slots), threads)
 
-    def _sweep(
-        self, rows: Rows, index: Array, panels: Panels, threads: Threads, outputs: tuple[Array, ...], unit: int = 0
-    ) -> None:
-        """`outputs` are the tile's last five arguments. No chunk crosses a multiple of `unit`."""
-        depth, count = panels.depth, index.size
-        cost = panels.norms.size * self.layout.cost * panels.values.itemsize / 4 + depth * 0.3
-        members, chunk = 1, 4
-        if count > chunk:
-            # A chunk's metrics should stay in L1 beside one panel. Deep panels outgrow it anyway, and want more reuse.
-            members, most = threads.members(count, cost), 32 if depth <= 192 else 128
-            chunks = members * math.ceil(count / members / most)
-            chunk = math.gcd(most, unit) if unit else 4 * math.ceil(count / chunks / 4)
-        arguments = rows, index, panels, self.formula, *_scratch(panels, chunk, members), *outputs
-        threads.run(sweep, count, cost, *arguments, unit=unit or chunk)
+    def sums(self, rows: Rows, index: Array, panels: Panels, weights: Array, threads: Threads) -> Array:
+        """For each of rows[index], the sum over the lanes of weight K, and roundoff times that of |weight| K."""
+        sums = np.empty((index.size, 2))
+        self._sweep(rows, index, panels, buffers.summing_by_row(for_lanes(weights, panels), sums), threads)
+        return sums
+
+    def sums_by_lane(self, index: Array, row_weights: Array, panels: Panels, threads: Threads) -> Array:
+        """As `sums`, but for each lane, over this space's rows[index]."""
+        output = self._summing_by_lane(row_weights, panels)
+        self._sweep(self.rows, index, panels, output, threads)
+        return _add_groups(output.lane_sums)
+
+    def sums_both_ways(
+        self, index: Array, row_weights: Array, panels: Panels, lane_weights: Array, threads: Threads
+    ) -> tuple[Array, Array]:
+        """The results of `sums` and of `sums_by_lane`, from one evaluation of each value."""
+        row_sums = np.empty((index.size, 2))
+        by_lane = self._summing_by_lane(row_weights, panels)
+        output = buffers.summing_both_ways(by_lane, for_lanes(lane_weights, panels), row_sums)
+        self._sweep(self.rows, index, panels, output, threads)
+        return row_sums, _add_groups(output.lane_sums)
+
+    def _summing_by_lane(self, row_weights: Array, panels: Panels) -> Output:
+        dtype = panels.values.dtype.type
+        if dtype is np.float32:
+            group_size = FLOAT32_GROUP
+        else:
+            group_size = FLOAT64_GROUP * math.ceil(row_weights.size / FLOAT64_GROUP / MAX_FLOAT64_GROUPS)
+        groups = math.ceil(row_weights.size / group_size)
+        lane_sums = self.scratch.array("lane_sums", (groups, 2, panels.norms.size), dtype)
+        lane_sums.fill(0)
+        return buffers.summing_by_lane(row_weights.astype(dtype), lane_sums, group_size)
+
+    def _sweep(self, rows: Rows, index: Array, panels: Panels, output: Output, threads: Threads) -> None:
+        """Split the rows into chunks, and share them among the threads."""
+        value_cost = self.layout.cost * panels.values.itemsize / 4  # float64 costs twice as much
+        row_cost = panels.norms.size * value_cost + panels.depth * costs.STAGE_TERM_COST
+        members = 1
+        chunk = ROW_GROUP
+        if index.size > ROW_GROUP:
+            members = threads.members(index.size, row_cost)
+            max_chunk = costs.SHALLOW_CHUNK if panels.depth <= costs.SHALLOW_DEPTH else costs.DEEP_CHUNK
+            if output.group_size:  # no chunk may cross from one group into the next
+                chunk = math.gcd(max_chunk, output.group_size)
+            else:  # equal chunks, and as many for each thread
+                chunks = members * math.ceil(index.size / members / max_chunk)
+                chunk = ROW_GROUP * math.ceil(index.size / chunks / ROW_GROUP)
+        workspace = buffers.workspace(panels, chunk, members)
+        unit = output.group_size or chunk
+        threads.run(sweep, index.size, row_cost, rows, index, panels, self.formula, workspace, output, unit=unit)
 
 
-def _storing(block: Array, slots: Array) -> tuple[Array, ...]:
-    nothing = _NO_STORING[block.dtype.type][2]
-    return nothing, _NO_SUMS, block, slots, nothing
+def _add_groups(lane_sums: Array) -> Array:
+    """Two float64 columns: each lane's sum, and roundoff times its magnitude."""
+    return lane_sums.sum(axis=0, dtype=np.float64).T * np.array([1.0, ROUNDOFF[lane_sums.dtype.type]])
 
 
 def for_lanes(weights: Array, panels: Panels) -> Array:
-    """In the panels' precision, with zeros for the spare lanes."""
+    """The weights in the panels' precision, with zeros for the spare lanes."""
     if weights.size == panels.norms.size and weights.dtype == panels.norms.dtype:
         return weights
-    padded_weights = np.zeros(panels.norms.size if weights.size else 0, panels.norms.dtype)
-    padded_weights[: weights.size] = weights
-    return padded_weights
-
-
-def _scratch(panels: Panels, chunk: int, members: int) -> tuple[int, Array, Array]:
-    """The tile's `chunk`, and the buffers that go with it."""
-    dtype, depth = panels.values.dtype, panels.depth
-    tail = panels.norms.size if type(panels) is SparsePanels and panels.tail_keys.size else 0
-    work = np.empty((members, chunk * (3 * VECTOR_BYTES // dtype.itemsize + 2 + depth + tail) + 3 * LINE), dtype)
-    return chunk, work, np.empty((members, chunk * (depth + 2) + 2 * LINE), np.uint32)
-
-
-@jit_brief
-def _bound_rounding(
-    norms: Array, magnitudes: Array, mass: float, rate: float, largest_norm: float, terms: int, bounds: Array
-) -> None:
-    for row in range(norms.size):
-        own = rate * norms[row]
-        reach = math.sqrt(own) + 8  # further rows have K < 2**-64
-        roundings = (terms + 8) * (own + min(rate * largest_norm, reach * reach)) + SUM_ROUNDINGS + 10
-        bounds[row] = roundings * magnitudes[row] + mass * 2.0**-58 if roundings < MOST_ROUNDINGS else np.inf
+    lane_weights = np.zeros(panels.norms.size, panels.norms.dtype)
+    lane_weights[: weights.size] = weights
+    return lane_weights

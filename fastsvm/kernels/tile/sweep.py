@@ -4,15 +4,15 @@ It is written once over element type, lane count, kernel function, and dense or 
 only on that row and the panels, never on the other rows of the call, so batches and threads cannot change a bit.
 """
 
-import math
 from typing import Any
 
 from numba.extending import overload
 
 from fastsvm.arrays import Array
-from fastsvm.kernels.function import EXP2, POWER, Formula
+from fastsvm.kernels.function import Formula
 from fastsvm.kernels.tile import dense, sparse
-from fastsvm.kernels.tile.exponential import exp2
+from fastsvm.kernels.tile.buffers import STORE, SUM_BY_LANE, SUM_BY_ROW, Output, Workspace
+from fastsvm.kernels.tile.curves import apply_curve
 from fastsvm.kernels.tile.vectors import (
     REGISTERS,
     absolute,
@@ -21,7 +21,6 @@ from fastsvm.kernels.tile.vectors import (
     fma,
     lanes,
     load,
-    minimum,
     roundoff,
     splat,
     store,
@@ -31,12 +30,11 @@ from fastsvm.runtime.compiling import PART_OPTIONS, inner
 from fastsvm.runtime.parallel_loops import shared
 
 PANELS_PER_DRAIN = 16  # partial sums move to float64 this often, which bounds their rounding
-SUM_ROUNDINGS = PANELS_PER_DRAIN * REGISTERS + 6
-TWO_LOG2_E = 2 * math.log2(math.e)
+SUM_ROUNDINGS = PANELS_PER_DRAIN * REGISTERS + 6  # the most that one term of a sum goes through
 
 
-def _for_each_form(name: str) -> Any:
-    """A function that is dense.NAME or sparse.NAME, by the type of its `panels`."""
+def _dense_or_sparse(name: str) -> Any:
+    """A compiled function that is dense.NAME or sparse.NAME, by the type of its `panels`."""
 
     def function(*arguments: Any) -> None:
         raise TypeError("only compiled code can call this")
@@ -49,32 +47,8 @@ def _for_each_form(name: str) -> Any:
     return function
 
 
-_stage, _multiply = _for_each_form("stage"), _for_each_form("multiply")
-
-
-@inner
-def _curve(formula: Formula, x: Any, like: Array) -> Any:
-    one = splat(like, 1.0)
-    if formula.curve == EXP2:
-        return exp2(x)
-    if formula.curve == POWER:
-        result, degree = one, formula.degree
-        while degree > 0:
-            result = result * x if degree & 1 else result
-            x, degree = x * x, degree >> 1
-        return result
-    growth = exp2(minimum(x * TWO_LOG2_E, 60.0))
-    return (growth - one) / (growth + one)
-
-
-@inner
-def _add_by_lane(values: Array, row_weights: Array, block: Array, at: int) -> None:
-    total, magnitude = load(block, at), load(block, at + block.shape[1])
-    for place in range(row_weights.size):
-        row = load(values, place * lanes(values))
-        total, magnitude = fma(row, row_weights[place], total), fma(row, abs(row_weights[place]), magnitude)
-    store(block, at, total)
-    store(block, at + block.shape[1], magnitude)
+_stage = _dense_or_sparse("stage")
+_multiply = _dense_or_sparse("multiply")
 
 
 @shared
@@ -86,54 +60,72 @@ def sweep(
     index: Array,
     panels: Any,
     formula: Formula,
-    chunk: int,
-    all_work: Array,
-    all_places: Array,
-    weights: Array,
-    sums: Array,
-    block: Array,
-    slots: Array,
-    row_weights: Array,
+    workspace: Workspace,
+    output: Output,
 ) -> None:
-    """Evaluate K(rows[index[i]], lane j) for these i and every j, `chunk` rows at a time.
+    """Evaluate K(rows[index[i]], lane j) for start <= i < stop and every j, and put it where `output` says.
 
-    With `weights`, sums[i] becomes the sum over j of weights[j] K, and roundoff times that of |weights[j]| K.
-    With `row_weights`, the like sums over i are added to block[slots[i]] and the row after it; a chunk has one slot.
-    With neither, store the values in block[slots[i]]. `all_work` and `all_places` have a row for each member.
+    Rows are staged a chunk at a time, and each chunk meets every panel in turn.
     """
-    work, places = all_work[member, to_next_line(all_work[member]) :], all_places[member]
-    width, size = lanes(work), panels.norms.size
-    part = width // REGISTERS
-    partials = chunk * width  # `work` holds the chunk's metrics, partial sums, row offsets and staged rows, in turn
-    offsets = partials + 2 * chunk * part
-    staged = offsets + chunk
-    for at in range(partials, offsets):
+    chunk, all_floats, all_offsets = workspace
+    mode, block, slots, lane_weights, row_sums, row_weights, lane_sums, group_size = output
+    sums_by_row = (mode & SUM_BY_ROW) != 0
+    sums_by_lane = (mode & SUM_BY_LANE) != 0
+    work = all_floats[member, to_next_line(all_floats[member]) :]
+    offsets = all_offsets[member]
+    width = lanes(work)
+    register = width // REGISTERS
+    lane_count = panels.norms.size
+
+    # Where each part of `work` starts. A row has two registers of partial sums: the sum, and its magnitude.
+    partials_at = chunk * width
+    row_terms_at = partials_at + 2 * chunk * register
+    staged_at = row_terms_at + chunk
+    for at in range(partials_at, row_terms_at):
         work[at] = 0.0
+
     for first in range(start, stop, chunk):
         count = min(chunk, stop - first)
-        _stage(rows, index, first, count, panels, formula.metric, work, places, staged)
+        _stage(rows, index, first, count, panels, formula.metric, work, offsets, staged_at)
         for place in range(count):
-            work[offsets + place] = formula.norm_weight * rows.norms[index[first + place]] + formula.constant
-            if weights.size:
-                sums[first + place, 0] = sums[first + place, 1] = 0.0
-        for lane in range(0, size, width):
-            _multiply(count, panels, lane, formula.metric, work, places, staged)
-            scale, lane_offsets = splat(work, formula.scale), load(panels.norms, lane) * formula.norm_weight
-            weight = load(weights, lane) if weights.size else scale
+            work[row_terms_at + place] = formula.norm_weight * rows.norms[index[first + place]] + formula.constant
+            if sums_by_row:
+                row_sums[first + place, 0] = 0.0
+                row_sums[first + place, 1] = 0.0
+        for lane in range(0, lane_count, width):
+            _multiply(count, panels, lane, formula.metric, work, offsets, staged_at)
+            scale = splat(work, formula.scale)
+            lane_terms = load(panels.norms, lane) * formula.norm_weight
+            weight = load(lane_weights, lane) if sums_by_row else splat(work, 0.0)
             magnitude = absolute(weight)
             for place in range(count):
-                argument = fma(load(work, place * width), scale, lane_offsets + work[offsets + place])
-                values = _curve(formula, argument, work)
-                if weights.size:
-                    accumulate(work, partials + 2 * place * part, values, weight)
-                    accumulate(work, partials + (2 * place + 1) * part, values, magnitude)
-                if row_weights.size:
+                argument = fma(load(work, place * width), scale, lane_terms + work[row_terms_at + place])
+                values = apply_curve(formula, argument, work)
+                if sums_by_row:
+                    accumulate(work, partials_at + 2 * place * register, values, weight)
+                    accumulate(work, partials_at + (2 * place + 1) * register, values, magnitude)
+                if sums_by_lane:
                     store(work, place * width, values)
-                elif not weights.size:
+                elif mode == STORE:
                     store(block, slots[first + place] * block.shape[1] + lane, values)
-            if row_weights.size:
-                _add_by_lane(work, row_weights[first : first + count], block, slots[first] * block.shape[1] + lane)
-            if weights.size and ((lane // width + 1) % PANELS_PER_DRAIN == 0 or lane + width == size):
+            if sums_by_lane:
+                group_at = first // group_size * 2 * lane_count
+                _add_by_lane(work, row_weights[first : first + count], lane_sums, group_at + lane)
+            if sums_by_row and ((lane // width + 1) % PANELS_PER_DRAIN == 0 or lane + width == lane_count):
                 for place in range(count):
-                    sums[first + place, 0] += drain(work, partials + 2 * place * part)
-                    sums[first + place, 1] += drain(work, partials + (2 * place + 1) * part) * roundoff(work)
+                    row_sums[first + place, 0] += drain(work, partials_at + 2 * place * register)
+                    row_sums[first + place, 1] += drain(work, partials_at + (2 * place + 1) * register) * roundoff(work)
+
+
+@inner
+def _add_by_lane(values: Array, row_weights: Array, lane_sums: Array, total_at: int) -> None:
+    """Add a chunk's weighted vectors of values to one panel's sums and magnitudes."""
+    magnitude_at = total_at + lane_sums.shape[2]
+    total = load(lane_sums, total_at)
+    magnitude = load(lane_sums, magnitude_at)
+    for place in range(row_weights.size):
+        row = load(values, place * lanes(values))
+        total = fma(row, row_weights[place], total)
+        magnitude = fma(row, abs(row_weights[place]), magnitude)
+    store(lane_sums, total_at, total)
+    store(lane_sums, magnitude_at, magnitude)

@@ -16,7 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 
 def _host_registers() -> tuple[int, int]:
-    """Bytes in a register, and registers in a vector: four vectors of sums and one operand must fit the file."""
+    """Bytes in a register, and registers in a vector. The CPU must have registers for five vectors at once."""
     features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     for feature, shape in (("+avx512f", (64, 4)), ("+avx", (32, 2)), ("+neon", (16, 4))):
         if feature in features.split(","):
@@ -49,8 +49,11 @@ def to_next_line(_: Any, array: Any) -> Any:
 
 
 class Vector(types.Type):
+    """Numba's type for VECTOR_BYTES of float32 or float64."""
+
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.lanes = dtype, VECTOR_BYTES * 8 // dtype.bitwidth
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
         self.ir = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.lanes)
         super().__init__(f"Vector({dtype})")
 
@@ -65,6 +68,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def call_llvm(builder: Any, name: str, *operands: Any) -> Any:
+    """Emit a call of llvm.NAME on vectors."""
     kind = operands[0].type
     suffix = f"v{kind.count}f{32 if isinstance(kind.element, ir.FloatType) else 64}"
     signature = ir.FunctionType(kind, [kind] * len(operands))
@@ -88,6 +92,7 @@ def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
 
 
 def _spread(context: Any, builder: Any, value: Any, source: Any, kind: Vector) -> Any:
+    """Emit `value` as a vector: a scalar goes into every lane."""
     if isinstance(source, Vector):
         return value
     scalar = context.cast(builder, value, source, kind.dtype)
@@ -147,6 +152,8 @@ def where_above(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 
 
 def _horizontal(emit: Callable[..., Any], vector: Vector) -> Any:
+    """Reduce a vector to a scalar, by combining its two halves until one lane is left."""
+
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = values[0]
         while (half := value.type.count // 2) > 0:
@@ -173,17 +180,20 @@ def total(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def lanes(_: Any, array: Any) -> Any:
+    """How many of this array's elements make a vector."""
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
 
 
 @intrinsic
 def roundoff(_: Any, array: Any) -> Any:
+    """The unit roundoff of this array's element type."""
     value = ROUNDOFF[np.dtype(array.dtype.name).type]
     return types.float64(array), lambda context, *_: context.get_constant(types.float64, value)
 
 
 @intrinsic
 def lane_numbers(_: Any, array: Any) -> Any:
+    """The vector 0, 1, 2, ... in this array's element type."""
     kind = Vector(array.dtype)
     return kind(array), lambda *_: ir.Constant(kind.ir, [float(lane) for lane in range(kind.lanes)])
 
@@ -196,7 +206,7 @@ def splat(_: Any, array: Any, scalar: Any) -> Any:
 
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
-    """To `count` elements of the array values[0] from offset values[1]; checked under NUMBA_BOUNDSCHECK."""
+    """A pointer to `count` elements of the array values[0] from offset values[1]; checked under NUMBA_BOUNDSCHECK."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     if context.enable_boundscheck:
         for offset in (values[1], builder.add(values[1], values[1].type(count - 1))):
@@ -207,6 +217,7 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any, count: int
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
+    """The vector that starts at this offset."""
     kind = Vector(array.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -233,7 +244,9 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_pointer(context, builder, signature, values, 1), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
-        to_read, keep_close, as_data = INDEX(0), INDEX(3), INDEX(1)
+        to_read = INDEX(0)
+        keep_close = INDEX(3)
+        as_data = INDEX(1)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, to_read, keep_close, as_data])
 
@@ -242,6 +255,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector from this offset on."""
+
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _pointer(context, builder, signature, values, vector.lanes), align=4)
 

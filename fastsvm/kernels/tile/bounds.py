@@ -1,0 +1,99 @@
+"""What follows from a kernel's formula: whether the tile can compute it, how large it gets, and how it is rounded."""
+
+import math
+
+import numpy as np
+
+from fastsvm.arrays import Array
+from fastsvm.errors import DataError
+from fastsvm.kernels.function import CURVES, DIFFERENCES, DOT, EXP2, NORM_POWERS, POWER, PRODUCTS, TANH, Formula, Kernel
+from fastsvm.kernels.tile.exponential import MAX_EXPONENT
+from fastsvm.kernels.tile.sweep import SUM_ROUNDINGS
+from fastsvm.kernels.tile.vectors import ROUNDOFF
+from fastsvm.runtime.compiling import jit_brief
+
+MAX_NORM = 1e300
+MAX_VALUE_DIGITS = 150  # so that the square of a kernel value is finite
+MAX_ROUNDINGS = 0.1 / ROUNDOFF[np.float32]  # with more, the products of rounding errors would count too
+
+
+def checked_formula(kernel: Kernel, direct: bool) -> Formula:
+    """The kernel's formula, if the tile can compute it, with the one set of types that the tile is compiled for."""
+    metric, curve, scale, norm_weight, constant, degree = kernel.formula(direct)
+    if metric not in NORM_POWERS:
+        fault = f"it knows no metric {metric!r}"
+    elif curve not in CURVES:
+        fault = f"it knows no curve {curve!r}"
+    elif kernel.norm_power != NORM_POWERS[metric]:
+        fault = f"its metric needs norm_power = {NORM_POWERS[metric]}"
+    elif degree < 0 or degree != int(degree):
+        fault = "the degree must be a whole number of 0 or more"
+    elif kernel.radial and (curve != EXP2 or constant != 0 or (direct and metric not in DIFFERENCES)):
+        fault = "a radial kernel must be exp(-rate * distance), with a direct form"
+    else:
+        return Formula(int(metric), int(curve), float(scale), float(norm_weight), float(constant), int(degree))
+    raise NotImplementedError(f"The tile cannot compute the {kernel.name} kernel: {fault}.")
+
+
+def _slope(formula: Formula) -> float:
+    """Between rows of up to some norm, |argument| is at most slope * norm + |constant|."""
+    metric_per_norm = 1 if formula.metric in PRODUCTS else 2 ** NORM_POWERS[formula.metric]
+    return abs(formula.scale) * metric_per_norm + 2 * abs(formula.norm_weight)
+
+
+def max_norm(kernel: Kernel, formula: Formula) -> float:
+    """Rows with this norm or more are refused, since they could overflow the curve or its argument."""
+    limit = MAX_NORM / max(1.0, kernel.gamma)
+    if formula.curve == EXP2 and not kernel.radial and _slope(formula) > 0:
+        return min(limit, (MAX_EXPONENT - abs(formula.constant)) / _slope(formula))
+    return limit
+
+
+def value_bound(kernel: Kernel, formula: Formula, norm: float) -> float:
+    """A bound on |K| between rows of up to this norm."""
+    if kernel.radial:
+        return 1.0
+    argument = _slope(formula) * norm + abs(formula.constant)
+    if formula.curve == EXP2:
+        return 2.0**argument
+    if formula.curve == POWER:
+        if argument > 1 and formula.degree * math.log10(argument) > MAX_VALUE_DIGITS:
+            raise DataError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
+        return argument**formula.degree
+    if formula.curve == TANH:
+        return 1.0
+    raise NotImplementedError("There is no bound on this curve.")
+
+
+def row_sizes(formula: Formula, norms: Array, largest_value: float) -> Array:
+    """For a kernel that is not radial, a size for each row such that |K(x, y)| <= size(x) size(y)."""
+    if formula.curve == EXP2:
+        return np.exp2((_slope(formula) * norms + abs(formula.constant)) / 2)
+    if formula.curve != POWER or formula.metric != DOT or formula.norm_weight != 0 or formula.degree == 0:
+        return np.full(norms.size, math.sqrt(largest_value))
+    roots = np.sqrt(_slope(formula) * norms + abs(formula.constant))  # by Cauchy-Schwarz
+    sizes = roots
+    for bit in f"{formula.degree:b}"[1:]:  # repeated squaring; NumPy's power takes ten times as long
+        sizes = sizes * sizes
+        if bit == "1":
+            sizes *= roots
+    return sizes
+
+
+@jit_brief
+def bound_radial_rounding(
+    norms: Array, magnitudes: Array, mass: float, rate: float, largest_norm: float, terms: int, bounds: Array
+) -> None:
+    """Worst-case errors of weighted sums of 2^(-rate * distance). docs/design.md derives the formula.
+
+    `terms` is the most roundings that one term of a metric goes through.
+    """
+    for row in range(norms.size):
+        own_norm = rate * norms[row]
+        reach = math.sqrt(own_norm) + 8  # rows further from the centre have K < 2**-64
+        other_norm = min(rate * largest_norm, reach * reach)
+        roundings = (terms + 8) * (own_norm + other_norm) + SUM_ROUNDINGS + 10
+        if roundings < MAX_ROUNDINGS:
+            bounds[row] = roundings * magnitudes[row] + mass * 2.0**-58
+        else:
+            bounds[row] = np.inf
