@@ -1,7 +1,13 @@
 """Random problems and damaged model files. Run with bounds checks on:
 
 NUMBA_BOUNDSCHECK=1 python -m tests.fuzz problems 5000
+NUMBA_BOUNDSCHECK=1 python -m tests.fuzz large 500
 NUMBA_BOUNDSCHECK=1 python -m tests.fuzz files 1000
+
+`problems` are small and numerically awkward. `large` ones are tame, but have the sizes at which the other layouts, the
+cache and the other ways of summing take over. A third argument is the first seed.
+
+The output is JSON: a count for each outcome, and under "reached" how many cases took each path through kernels/.
 """
 
 import io
@@ -11,6 +17,7 @@ import tempfile
 import warnings
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +26,8 @@ from scipy import sparse
 import fastsvm
 from tests import reference
 from tests.examples import blobs, wave
+from tests.kernels.large_problems import large_problem
+from tests.kernels.paths import recording_paths
 
 
 def random_features(rng):
@@ -76,6 +85,16 @@ def try_problem(seed):
         return type(error).__name__
     if estimator.report_.status == "converged":
         violation, _ = reference.check(estimator, x, y, weights, reference.exact_gram(estimator, x))
+        assert violation <= estimator.tol, (violation, estimator)
+    return estimator.report_.status
+
+
+def try_large_problem(seed):
+    estimator, x, y, gram = large_problem(seed)
+    estimator.fit(x, y)
+    estimator.predict(x[:200])
+    if estimator.report_.status == "converged":
+        violation, _ = reference.check(estimator, x, y, gram=gram)
         assert violation <= estimator.tol, (violation, estimator)
     return estimator.report_.status
 
@@ -142,15 +161,21 @@ def try_file(seed, contents, folder):
 def main(kind, count, first="0"):
     warnings.simplefilter("ignore")
     outcomes = Counter()
+    reached = Counter()
     with tempfile.TemporaryDirectory() as name:
-        contents = list(sound_files(Path(name))) if kind == "files" else None
+        if kind == "files":
+            try_case = partial(try_file, contents=list(sound_files(Path(name))), folder=Path(name))
+        else:
+            try_case = {"problems": try_problem, "large": try_large_problem}[kind]
         for seed in range(int(first), int(first) + int(count)):
             try:
-                outcomes[try_file(seed, contents, Path(name)) if contents else try_problem(seed)] += 1
+                with recording_paths() as paths:
+                    outcomes[try_case(seed)] += 1
+                reached.update(paths)
             except Exception as error:
                 print(f"seed {seed}: {error!r}", file=sys.stderr, flush=True)
                 outcomes["failed"] += 1
-    print(json.dumps(outcomes))
+    print(json.dumps({**outcomes, "reached": dict(sorted(reached.items()))}))
     return outcomes["failed"] > 0
 
 
