@@ -12,6 +12,8 @@ _HOMES = {
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.outliers",
+    "LinearSVC": "estimators.linear",
+    "LinearSVR": "estimators.linear",
     "SVCCV": "estimators.search",
     "SVRCV": "estimators.search",
     "Model": "model.model",

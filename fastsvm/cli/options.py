@@ -52,6 +52,10 @@ model_options = together(
         "--nu", type=float, metavar="X", help=f"Use the nu form. For outliers the default is {OUTLIER_SHARE}."
     ),
     click.option("--hard-margin", is_flag=True, help="Allow no margin errors, or show why that cannot be done."),
+    click.option("--loss", type=click.Choice(["hinge", "squared-hinge"]), help="Squared is for --kernel linear."),
+    click.option(
+        "--multiclass", type=click.Choice(["ovo", "ovr"]), help="Pairs of classes (default), or each against the rest."
+    ),
     click.option("--epsilon", type=float, metavar="X", help="Free error in the target's units. Default: 0.1 s.d."),
     click.option("--class-weight", multiple=True, metavar="balanced|LABEL=W", help="Repeatable."),
     click.option("--scale", type=click.Choice(SCALINGS), help="Default: standard; none for text and --hard-margin."),

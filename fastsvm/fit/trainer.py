@@ -23,6 +23,7 @@ from fastsvm.model.machines import one_against_one, one_against_rest
 from fastsvm.model.model import Model
 from fastsvm.preprocess.duplicates import Duplicates
 from fastsvm.preprocess.fingerprint import fingerprint, row_keys
+from fastsvm.preprocess.typical import typical_row
 from fastsvm.runtime.threads import Threads
 from fastsvm.settings import Settings
 from fastsvm.solver.block import SMALL_BLOCK
@@ -84,6 +85,7 @@ class Trainer:
             calibration=fitted.sigmoids if settings.probability else None,
             target_scaling=data.target_scaling,
             fingerprint=self.fingerprint,
+            typical_row=self._typical_row,
         )
 
     def make_gram(self, matrix: Matrix) -> Gram:
@@ -157,6 +159,10 @@ class Trainer:
     @cached_property
     def _members_with_copies(self) -> Members:
         return Members(self.sides, self.data.target, self.data.weights)
+
+    @cached_property
+    def _typical_row(self) -> Array | None:
+        return None if self.kernel.is_given else typical_row(self.data.matrix, self.data.encoding)
 
     @cached_property
     def _row_weights(self) -> Array:

@@ -50,7 +50,7 @@ def answer(model: "Model", raw: Array, scores: bool, proba: bool, threads: Threa
 
 def classes_by_score(model: "Model", raw: Array) -> Array:
     if model.machines.count == 1:
-        return (raw[:, 0] >= 0).astype(np.intp)
+        return (raw[:, 0] >= model.threshold).astype(np.intp)
     return class_scores(raw, model.machines, model.settings.break_ties).argmax(axis=1)
 
 

@@ -28,6 +28,7 @@ def _from_format_1(header: dict[str, Any], old: Mapping[str, Array]) -> Contents
     del settings["class_weight"]
     report["tolerance"] = None if is_imported else settings["tol"]
     report["kkt_bound"] = None
+    header |= {"threshold": 0.0, "positive": None}
 
     # The coefficients were in LIBSVM's layout.
     counts, coefficients, support = old["counts"], old["coefficients"], old["support"]

@@ -47,6 +47,10 @@ class Model:
     calibration: Array | None = None  # per machine: its positive side has probability sigmoid([0] * score + [1])
     target_scaling: tuple[float, float] = (0.0, 1.0)  # a regression predicts [0] + [1] * score
     fingerprint: str = ""  # of the training rows
+    typical_row: Array | None = None  # scaled; None for wide sparse data, a given kernel, or where it is unknown
+    threshold: float = 0.0  # of two classes: the least score that means the second
+    positive: int | None = None  # of two classes: the one that recall and precision refer to, where that is settled
+    errors: Array | None = None  # of a regression: evenly spaced quantiles of |out-of-fold error|, for intervals
 
     def predict(self, data: Any, n_jobs: int | None = None) -> Array:
         """Labels, values, or 1 for an inlier and -1 for an outlier."""
@@ -166,7 +170,7 @@ class Model:
 
     def _predicted(self, matrix: Matrix, threads: Threads) -> Array:
         """`Answers.predicted` alone, for which a scorer can skip work where the scores decide the class."""
-        if self.is_regression or self.settings.decide == "probable":
+        if self.is_regression or self.threshold or self.settings.decide == "probable":
             return answer(self, self._scores(matrix, threads), False, False, threads).predicted
         machines = self.machines
         if isinstance(matrix, np.ndarray) or matrix.shape[1] == self.encoding.width:

@@ -6,7 +6,7 @@ from typing import Any
 
 FIT_STATUSES = ("converged", "time_limit", "max_iter", "stalled")
 # A model that the solver did not make claims no proof, and the solver's figures in its report are NaN.
-UNPROVED_STATUSES = ("imported",)
+UNPROVED_STATUSES = ("imported", "compressed")
 
 _ADVICE = {
     "time_limit": "The time limit was reached. Allow more time, or continue from this model with a warm start.",

@@ -64,7 +64,13 @@ DUAL_ARRAYS = {
     "steps": "steps",
 }
 SCALING_ARRAYS = {"scale_offset": "offset", "scale_factor": "factor", "scale_columns": "columns"}
-CLASS_ARRAYS = {"classes": "classes", "class_weights": "class_weights", "calibration": "calibration"}
+MODEL_ARRAYS = {
+    "classes": "classes",
+    "class_weights": "class_weights",
+    "calibration": "calibration",
+    "typical_row": "typical_row",
+    "errors": "errors",
+}
 
 
 def settings_json(settings: Settings) -> dict[str, Any]:
@@ -79,6 +85,8 @@ def header_of(model: Model) -> dict[str, Any]:
         "report": finite_json(_by_file_name(REPORT_KEYS, model.report)),
         "target_scaling": model.target_scaling,
         "fingerprint": model.fingerprint,
+        "threshold": model.threshold,
+        "positive": model.positive,
     }
 
 
@@ -86,7 +94,7 @@ def arrays_of(model: Model) -> dict[str, Array]:
     machines = model.machines
     arrays = _by_file_name(MACHINE_ARRAYS, machines)
     arrays |= _by_file_name(TERM_ARRAYS, machines.terms)
-    arrays |= _by_file_name(CLASS_ARRAYS, model)
+    arrays |= _by_file_name(MODEL_ARRAYS, model)
     if isinstance(machines.vectors, np.ndarray):
         arrays["vectors"] = machines.vectors
     else:
@@ -112,7 +120,9 @@ def read_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
         scaling=Scaling(**_by_field(SCALING_ARRAYS, arrays)) if "scale_factor" in arrays else None,
         target_scaling=(float(offset), float(spread)),
         fingerprint=header["fingerprint"],
-        **_by_field(CLASS_ARRAYS, arrays),
+        threshold=float(header["threshold"]),
+        positive=header["positive"],
+        **_by_field(MODEL_ARRAYS, arrays),
     )
 
 

@@ -25,6 +25,9 @@ def check_model(model: Model) -> None:
     _check_vectors(model)
     _check_machines(model.machines, _check_classes(model))
     _check_report(model)
+    _check_operating_point(model)
+    if model.typical_row is not None:
+        _check("typical_row", model.typical_row, np.float64, (model.encoding.width,))
     require(settings.probability == (model.calibration is not None), "calibration")
     if model.calibration is not None:
         _check("calibration", model.calibration, np.float64, (model.machines.count, 2))
@@ -90,6 +93,16 @@ def _check_dual(dual: Dual, machines: Machines) -> None:
     if machines.are_pairs:
         sides = machines.sides[machines.terms.owners()]
         require((sides == dual.classes[machines.terms.positions, None]).any(axis=1).all(), "support_classes")
+
+
+def _check_operating_point(model: Model) -> None:
+    has_two_classes = len(model.labels) == 2
+    require(math.isfinite(model.threshold) and (has_two_classes or not model.threshold), "threshold")
+    require(model.positive is None or (has_two_classes and type(model.positive) is int), "positive")
+    require(model.positive in (None, 0, 1), "positive")
+    if model.errors is not None:
+        _check("errors", model.errors, np.float64, (model.errors.size,), least=0)
+        require(model.is_regression and model.errors.size and (np.diff(model.errors) >= 0).all(), "errors")
 
 
 def _check_scaling(scaling: Scaling, width: int) -> None:
