@@ -6,6 +6,7 @@ takes longer than a small fit. These work on the buffers.
 
 import json
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -25,14 +26,19 @@ def to_numpy(array: pa.Array, null: float = 0) -> Array:
     """Numbers or booleans, with `null` for the nulls. Without nulls, numbers are a read-only view."""
     if pa.types.is_boolean(array.type):
         return to_numpy(array.cast(pa.uint8()), null).view(bool)
-    kind = "i" if pa.types.is_signed_integer(array.type) else "u"
-    if pa.types.is_floating(array.type):
-        kind = "f"
-    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    dtype = _numpy_type(array.type)
     if len(array) == 0:
         return np.empty(0, dtype)
     values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
     return np.where(to_numpy(array.is_null()), null, values) if array.null_count else values
+
+
+@cache
+def _numpy_type(kind: pa.DataType) -> np.dtype:
+    if pa.types.is_floating(kind):
+        return np.dtype(f"f{kind.byte_width}")
+    sign = "i" if pa.types.is_signed_integer(kind) else "u"
+    return np.dtype(f"{sign}{kind.byte_width}")
 
 
 def packed_texts(data: bytes | Array, offsets: Array) -> pa.Array:
@@ -55,10 +61,11 @@ def matches(strings: pa.Array, pattern: str) -> Array:
     return to_numpy(pc.match_substring_regex(strings, f"(?is)^(?:{pattern})$"))
 
 
-def may_contain(strings: pa.Array, character: str) -> bool:
+def may_contain(strings: pa.Array, *parts: str) -> bool:
     """A quick look at the bytes behind the strings. False is certain."""
-    data = strings.buffers()[2]
-    return data is not None and character.encode() in data.to_pybytes()
+    data = bytes(strings.buffers()[2] or b"")
+    # A search for one byte is far quicker than one for several, and mostly settles it.
+    return any(part.encode()[:1] in data and part.encode() in data for part in parts)
 
 
 def takeable(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -82,7 +89,7 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return _written_out(array)
     if isinstance(array, pa.ExtensionArray):
         return plain(array.storage)
-    if array.type in (pa.string(), pa.string_view(), pa.null()):
+    if isinstance(array, pa.StringArray | pa.StringViewArray | pa.NullArray):
         return array.cast(pa.large_string())
     return array
 

@@ -142,7 +142,7 @@ def table_batches(
             yield Batch(
                 build_matrix(match.columns, [take(column, rows) for column in values], encoding.sparse, counts),
                 {name: column[rows] for name, column in kept.items()},
-                None if target is None else target.take(np.arange(rows.start, rows.stop)),
+                None if target is None else target.part(rows),
                 None if weights is None else weights[rows],
             )
     counts.remarks += table.notes

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.limits import MAX_FILE_COLUMNS
+from fastsvm.limits import MAX_CELL_LENGTH, MAX_FILE_COLUMNS
 from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells, Origin
 from fastsvm.tables.columns.notation import Notation
@@ -54,7 +54,7 @@ class Table:
         """One column through all the chunks. Where the files of a folder disagree on its type, text holds them all."""
         filled = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
         parts = [arrow.plain(chunk.columns[position]) for chunk in filled]
-        if any(part.type != parts[0].type for part in parts):
+        if any(part.type != parts[0].type for part in parts[1:]):
             parts = [arrow.as_text(part) for part in parts]
         array = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
         return Cells(self.names[position], array, origin, self.notation)
@@ -79,9 +79,16 @@ def index_positions(schema: pa.Schema) -> frozenset[int]:
     return frozenset(at for at, name in enumerate(schema.names) if name in labels or name.startswith("__index_level_"))
 
 
+def check_cell_length(length: int, place: str) -> None:
+    if length > MAX_CELL_LENGTH:
+        raise DataError(
+            f"{place} has a cell of {length:,} characters, and the limit is {MAX_CELL_LENGTH:,}. Shorten or remove it."
+        )
+
+
 def check_column_count(count: int, place: str) -> None:
     if count > MAX_FILE_COLUMNS:
         raise DataError(
-            f"{place} has {count:,} columns, and the limit is {MAX_FILE_COLUMNS:,}. "
+            f"{place} has more columns than the limit of {MAX_FILE_COLUMNS:,}. "
             "Check the delimiter and the line ends, or save the data as LIBSVM text."
         )

@@ -150,9 +150,9 @@ def test_lines_without_data_are_counted(files):
     ("row", "message"),
     [
         ("7" * limits.MAX_LINE_LENGTH + ",b", "line 3 is longer than the limit of 16,000,000"),
-        ("7" * (limits.MAX_CELL_LENGTH + 1) + ",b", "line 3, column 'x': the cell.*limit is 1,000,000"),
+        ("7" * (limits.MAX_CELL_LENGTH + 1) + ",b", "line 3 has a cell of 1,000,001 characters"),
         ('"' + ("7" * 999 + "\n") * 1100, "line 3: a quote opens and does not close within the limit"),
-        ("7," * limits.MAX_FILE_COLUMNS, "line 3 has 100,002 columns, and the limit is 100,001"),
+        ("7," * limits.MAX_FILE_COLUMNS, "line 3 has more columns than the limit of 100,001"),
     ],
     ids=["line", "cell", "quote", "columns"],
 )
@@ -161,6 +161,14 @@ def test_limits(files, row, message):
     path.write_bytes(gzip.compress(f"x,label\n1,a\n{row}\n".encode(), 1))
     with pytest.raises(DataError, match=message):
         files.train(path)
+
+
+@pytest.mark.parametrize("line", [1, 2000])
+def test_a_long_cell_in_the_header_or_far_down(files, line):
+    rows = [["x", "label"], *[["1", "a"]] * 2000]
+    rows[line - 1] = ["w" * (limits.MAX_CELL_LENGTH + 1), "label"]
+    with pytest.raises(DataError, match=f"line {line} has a cell of 1,000,001"):
+        files.train(rows)
 
 
 def test_a_cell_at_the_limit_is_read(files):

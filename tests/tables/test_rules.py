@@ -117,6 +117,12 @@ def test_subtotals_are_refused(files):
         files.train(rows)
 
 
+def test_totals_of_other_rows_are_refused(files):
+    rows, numbers = flats(30)
+    with pytest.raises(DataError, match="line 22 looks like a row of totals"):
+        files.train([*rows[:21], ["Total", numbers[:, 0].sum(), "", numbers[:, 2].sum()]])
+
+
 def test_rows_that_only_resemble_closing_rows_are_data(files):
     rows, numbers = flats(30)
     means = numbers.mean(0)
@@ -198,7 +204,7 @@ def test_an_encoding_of_the_first_format_loads(files):
     data = json.loads(json.dumps(encoding.to_json()))
     assert Encoding.from_json(data) == encoding
     assert [data.pop(key) for key in ("delimiter", "counters", "target_range")] == [",", ["n"], [0, 9.75]]
-    assert files.apply("x\n1.234\n", Encoding.from_json(data))[0] == [[1.234]]
+    assert files.apply("n;x\n1;1.234\n", Encoding.from_json(data))[0] == [[1.234]]
 
 
 def test_the_commands_share_the_rules(files, cli):

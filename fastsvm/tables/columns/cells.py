@@ -19,6 +19,15 @@ from fastsvm.tables.columns.notation import MISSING_NUMBER, MISSING_TEXT, Notati
 from fastsvm.wording import quoted
 
 SPACES = " \t\n\r\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+_NUMBER_ARRAYS = (
+    pa.FloatingPointArray,
+    pa.IntegerArray,
+    pa.BooleanArray,
+    pa.Decimal32Array,
+    pa.Decimal64Array,
+    pa.Decimal128Array,
+    pa.Decimal256Array,
+)
 _UNCLEAR_MARK = "leaves the decimal mark in doubt. Use one mark throughout, and name it: --decimal ',' or --decimal '.'"
 
 
@@ -58,7 +67,7 @@ class Cells:
 
     @property
     def is_text(self) -> bool:
-        return self.array.type == pa.large_string()
+        return isinstance(self.array, pa.LargeStringArray)
 
     @property
     def is_list(self) -> bool:
@@ -66,8 +75,7 @@ class Cells:
 
     @property
     def is_typed_number(self) -> bool:
-        kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
-        return any(is_kind(self.array.type) for is_kind in kinds)
+        return isinstance(self.array, _NUMBER_ARRAYS)
 
     @cached_property
     def trimmed(self) -> pa.Array:
@@ -75,6 +83,9 @@ class Cells:
 
     def take(self, rows: Array) -> "Cells":
         return replace(self, array=self.array.take(arrow.from_numpy(rows)), origin=self.origin.take(rows))
+
+    def part(self, rows: slice) -> "Cells":
+        return replace(self, array=self.array[rows], origin=self.origin.take(rows))
 
     def refuse(self, where: Array, problem: str) -> None:
         """Raise for the first row that `where` marks, if any."""
@@ -101,7 +112,8 @@ class Cells:
         values = self._cast()
         stray = np.zeros(len(self), bool)
         if values is None:
-            values, stray = _parse(self.trimmed, self.notation)
+            codes, words = self.distinct
+            values, stray = (part[codes] for part in _parse(words, self.notation))
         for marker in self.notation.missing_numbers:
             with np.errstate(over="ignore"):
                 values = np.where(values == marker, np.nan, values)
@@ -110,14 +122,20 @@ class Cells:
     def _cast(self) -> Array | None:
         """The quick way, for typed numbers and for text that holds nothing but plain numbers."""
         array = self.array
-        if array.type == pa.float32():  # left narrow: a large table is not copied
+        if isinstance(array, pa.FloatArray):  # left narrow: a large table is not copied
             return arrow.to_numpy(array, np.nan)
         if pa.types.is_decimal(array.type):  # rounds as the same digits in a text file do
             array = arrow.as_text(array)
-        if self.is_typed_number or (self.is_text and self.notation.decimal != ","):
-            with suppress(pa.ArrowInvalid):
-                array.slice(0, 32).cast(pa.float64(), safe=False)  # a cast that fails is slow, so try a few first
-                return arrow.to_numpy(array.cast(pa.float64(), safe=False), np.nan)
+        elif self.is_text and self.notation.decimal == ",":
+            if arrow.may_contain(array, "."):
+                return None
+            array = pc.replace_substring(array, ",", ".")
+        elif not self.is_text and not self.is_typed_number:
+            return None
+        with suppress(pa.ArrowInvalid):
+            if self.is_text and len(array) > 4096:
+                array.slice(0, 32).cast(pa.float64())  # a long cast that fails is slow, so try a few first
+            return arrow.to_numpy(array.cast(pa.float64(), safe=False), np.nan)
         return None
 
     def lists(self, size: int | None = None) -> Array:

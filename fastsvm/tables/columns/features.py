@@ -27,8 +27,9 @@ def learn_column(name: str, values: Values, weights: Array | None) -> Column:
     if isinstance(values, Coded):
         used = np.flatnonzero(np.bincount(values.codes, weights if weights is not None and weights.any() else None))
         return Column(name, categories=tuple(values.keys[code] for code in used))
-    fills = tuple(_median(numbers, weights) for numbers in values.reshape(len(values), -1).T)
-    return Column(name, values.shape[1] if values.ndim == 2 else None, fills)
+    if values.ndim == 1:
+        return Column(name, fills=(_median(values, weights),))
+    return Column(name, values.shape[1], tuple(_median(numbers, weights) for numbers in values.T))
 
 
 def read_column(cells: Cells, column: Column) -> Values:
@@ -69,8 +70,8 @@ def _median(numbers: Array, weights: Array | None) -> float:
     """Of the numbers that are not NaN, or 0 if there is none."""
     if weights is None:
         ordered = np.sort(numbers)  # NaN goes last; on columns of few values this is quicker than a partition
-        count = int(np.searchsorted(ordered, ordered.dtype.type(np.nan)))
-        middle = ordered[[(count - 1) // 2, count // 2]] if count else [0.0, 0.0]
+        count = int(ordered.searchsorted(ordered.dtype.type(np.nan)))
+        middle = [ordered[(count - 1) // 2], ordered[count // 2]] if count else [0.0, 0.0]
     else:
         rows = np.flatnonzero((weights > 0) & ~np.isnan(numbers))
         if len(rows) == 0:

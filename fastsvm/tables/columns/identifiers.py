@@ -54,9 +54,11 @@ def rises_by_one(values: Array) -> bool:
 
 
 def _whole_and_varied(column: Array) -> Array | None:
-    """The numbers less the gaps, or None where the first few already show that they are no ids."""
+    """The numbers less the gaps, or None where a glance shows fractions or too many repeats."""
     first = column[:64].tolist()
-    if 2 * len(set(first)) < len(first) or any(value % 1 > 0 for value in first):
+    if first[0] % 1 > 0 or first[-1] % 1 > 0 or 2 * len(set(first)) < len(first):
+        return None
+    if float(np.fmax.reduce(column)) - float(np.fmin.reduce(column)) + 1 < len(column) / 2:
         return None
     values = column[~np.isnan(column)].astype(np.float64)
     if len(values) < 0.8 * len(column) or (values != np.rint(values)).any():

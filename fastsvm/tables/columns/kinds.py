@@ -1,5 +1,6 @@
 """Telling, at training, what a column holds: numbers, categories, or something that is no feature."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,7 +39,7 @@ def read_feature(cells: Cells) -> Array | Coded | str:
         "Correct it; or pass it to --missing, or the column to --categorical or --ignore; "
         "or use --skip-rows if the table starts lower."
     )
-    if np.isnan(values[0]) and np.isnan(values).all():
+    if math.isnan(values[0]) and np.isnan(values).all():
         return "no values"
     return values
 

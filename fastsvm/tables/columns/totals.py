@@ -6,6 +6,7 @@ digits, near 1 for a 3 among ratings from 1 to 5. A label or a gap where the dat
 closes the table if the product is tiny.
 """
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -42,13 +43,13 @@ def closing_rows(column: Callable[[int], Cells], width: int, count: int, earlier
         cells = column(position)
         if not cells.is_text and not cells.is_typed_number:
             continue
-        window = cells.take(np.arange(max(0, count - tail - _WINDOW), count))
+        window = cells.part(slice(-tail - _WINDOW, None))
         windows.append(window)
-        if _holds_numbers(window):
+        if _holds_numbers(cells):
             evidence.add_numbers(cells.parsed[0], (0.0, 0.0) if earlier is None else earlier[position])
-            if (evidence.misses > _MOST_MISSES).all():
+            if (evidence.misses > _MOST_MISSES).all() and not evidence.ends_far_out():
                 return np.arange(0)  # most tables are cleared by their first few columns
-    if not (evidence.sums + evidence.means).any():
+    if not (evidence.sums + evidence.means).any() and not evidence.ends_far_out():
         return np.arange(0)
     for window in windows:
         evidence.add_labels(window)
@@ -85,23 +86,26 @@ def closing_notes(unit: str, numbers: Array) -> list[str]:
     return [f"Left out {unit}s {', '.join(map(str, numbers))}, which close the table with totals or means."]
 
 
+@np.errstate(all="ignore")
 def _add_sums(table: Table, chunk: Chunk, sums: Array) -> None:
     for position in range(len(table.names)):
         cells = table.cells(chunk, position)
-        if cells.is_typed_number or (cells.is_text and _holds_numbers(cells.take(np.arange(len(cells))[:_WINDOW]))):
+        if cells.is_typed_number or cells.is_text:
             sums[position] += _sum_and_count(cells.parsed[0])
 
 
 def _sum_and_count(values: Array) -> tuple[float, int]:
-    is_number = np.isfinite(values)
-    numbers = values if is_number.all() else values[is_number]
-    with np.errstate(over="ignore", invalid="ignore"):
-        return float(numbers.sum(dtype=np.float64)), len(numbers)
+    total = float(values.sum(dtype=np.float64))
+    if not math.isfinite(total):
+        values = values[np.isfinite(values)]
+        total = float(values.sum(dtype=np.float64))
+    return total, len(values)
 
 
 def _holds_numbers(cells: Cells) -> bool:
     values, is_word = cells.parsed
-    return bool(np.isfinite(values).sum() > is_word.sum())
+    rows = slice(-TAIL - _WINDOW, None)
+    return bool(np.count_nonzero(np.isfinite(values[rows])) > np.count_nonzero(is_word[rows]))
 
 
 @dataclass
@@ -117,6 +121,7 @@ class _Evidence:
     marks: Array  # by row: how many of these are unusual
     has_value: Array  # by row
     has_category: Array  # by row: whether it has a word that recurs above, as a row of data does
+    last_is_far: list[bool]  # for each number of the last row, whether it lies far beyond its column
 
     @classmethod
     def empty(cls, tail: int) -> "_Evidence":
@@ -131,7 +136,11 @@ class _Evidence:
             marks=np.zeros(tail, int),
             has_value=np.zeros(tail, bool),
             has_category=np.zeros(tail, bool),
+            last_is_far=[],
         )
+
+    def ends_far_out(self) -> bool:
+        return len(self.last_is_far) > 1 and all(self.last_is_far)
 
     @np.errstate(all="ignore")
     def add_numbers(self, column: Array, earlier: Array | tuple[float, float]) -> None:
@@ -166,6 +175,8 @@ class _Evidence:
         self.halves += is_half & ~is_mean
         self.means += is_mean
         self.misses += is_miss
+        if is_number[-1]:
+            self.last_is_far.append(bool(is_far[-1, -1]))
 
     def add_labels(self, window: Cells) -> None:
         tail = len(self.marks)
@@ -202,6 +213,11 @@ class _Evidence:
         chance = self.chance * self.label_chance[:, None]
         is_closing = (are_sums | are_means) & (self.misses <= _MOST_MISSES) & (chance < _ACCIDENT)
         if not is_closing.any():
+            if self.ends_far_out() and self.marks[-1] and not self.has_category[-1]:
+                raise DataError(
+                    f"{cells.origin.place(len(cells) - 1)} looks like a row of totals, though they are not those of "
+                    "the rows above. Remove it, or if it is data, move it up."
+                )
             return np.arange(0)
         row = int(is_closing.any(axis=1).argmax())
         end = int(np.where(is_closing[row], chance[row], np.inf).argmin())

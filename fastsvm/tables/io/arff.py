@@ -36,7 +36,7 @@ def read_arff(text: Text, options: ReadOptions) -> Table:
     chunk = Chunk([_column(records[name]) for name in names], Origin(text.name, "line", line_numbers))
     nominal = frozenset(at for at, kind in enumerate(description.types()) if kind == "nominal")
     notation = Notation(".", options.missing)
-    return Table(text.name, names, True, notation, iter([chunk]), nominal=nominal, target_is_last=True)
+    return Table(text.name, names, True, notation, iter([chunk]), delimiter=",", nominal=nominal, target_is_last=True)
 
 
 def _requote_rows(lines: list[str], source: str, first_line: int) -> Array:

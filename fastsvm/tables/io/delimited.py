@@ -49,10 +49,11 @@ def _chunks(text: Text, layout: Layout, notes: list[str]) -> Iterator[Chunk]:
         block = text.read(size)
         if not block:
             break
-        columns, lines, blanks = _split_regular(block, layout) or _split_irregular(block, line, text, layout)
+        regular = _split_regular(block, text.lines_read + 1 - line, layout)
+        columns, lines, blanks = regular or _split_irregular(block, line, text, layout)
         blank_lines += blanks
         origin = Origin(text.name, "line", line + lines)
-        guards.check_cell_lengths(Chunk(columns, origin), layout.names)
+        guards.check_cell_lengths(Chunk(columns, origin))
         stop = _rows_up_to_last_value(columns)
         if stop:
             yield from empty_rows
@@ -78,15 +79,18 @@ def _rows_up_to_last_value(columns: list[pa.Array]) -> int:
     return stop
 
 
-def _split_regular(block: str, layout: Layout) -> tuple[list[pa.Array], Array, int] | None:
+def _split_regular(block: str, line_count: int, layout: Layout) -> tuple[list[pa.Array], Array, int] | None:
     """Arrow's fast parser, for a block in which every line is one whole row. It knows neither lines nor padding.
 
     Returns the columns, each row's line within the block, and the number of blank lines.
     """
     delimiter = layout.dialect.delimiter
     is_one_column = len(layout.names) == 1
-    trimmed = block if is_one_column else block.rstrip("\n") + "\n"
-    padded_quote = ' "' in block and re.search(f'(?m)(^|{re.escape(delimiter)}) +"', block)
+    trimmed = block
+    if block.endswith("\n\n") and not is_one_column:
+        trimmed = block.rstrip("\n") + "\n"
+    blanks = len(block) - len(trimmed)
+    padded_quote = '"' in block and ' "' in block and re.search(f'(?m)(^|{re.escape(delimiter)}) +"', block)
     if delimiter == " " or padded_quote:
         return None
     data = trimmed.encode()
@@ -105,9 +109,9 @@ def _split_regular(block: str, layout: Layout) -> tuple[list[pa.Array], Array, i
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != trimmed.count("\n") or "\n" in (table.column(len(names) - 1)[-1].as_py() or ""):
+    if len(table) != line_count - blanks or "\n" in (table.column(len(names) - 1)[-1].as_py() or ""):
         return None
-    return [arrow.plain(column) for column in table.columns], np.arange(len(table)), len(block) - len(trimmed)
+    return [arrow.plain(column) for column in table.columns], np.arange(len(table)), blanks
 
 
 def _split_irregular(block: str, line: int, text: Text, layout: Layout) -> tuple[list[pa.Array], Array, int]:

@@ -35,7 +35,7 @@ def read_excel(source: Source, options: ReadOptions, names: Sequence[str], train
     decimal = options.decimal or (None if has_commas else ".")
     table = read_csv(text, replace(options, delimiter=",", quotes=True, decimal=decimal), names, trained)
     table.notes[:0] = notes
-    return replace(table, delimiter=None)
+    return table
 
 
 def _read_sheet(source: Source, name: str | None) -> tuple[list[pa.Array], list[str]]:

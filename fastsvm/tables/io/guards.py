@@ -12,19 +12,17 @@ from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import SPACES, Cells
 from fastsvm.tables.columns.notation import Notation, is_number
 from fastsvm.tables.io.layout import Layout
-from fastsvm.tables.table import Chunk
-from fastsvm.wording import counted, quoted
+from fastsvm.tables.table import Chunk, check_cell_length
+from fastsvm.wording import counted
+
+_FEW_NAMES = 20  # for which a search of the bytes is quicker than a look at each cell
 
 
-def check_cell_lengths(chunk: Chunk, names: list[str]) -> None:
-    for name, column in zip(names, chunk.columns, strict=True):
-        if column.get_total_buffer_size() > MAX_CELL_LENGTH:
+def check_cell_lengths(chunk: Chunk) -> None:
+    for column in chunk.columns:
+        if len(column) and column.get_total_buffer_size() > MAX_CELL_LENGTH:
             lengths = arrow.to_numpy(pc.utf8_length(column))
-            if lengths.max(initial=0) > MAX_CELL_LENGTH:
-                raise DataError(
-                    f"{chunk.origin.place(int(lengths.argmax()))}, column {quoted(name)}: the cell has "
-                    f"{lengths.max():,} characters, and the limit is {MAX_CELL_LENGTH:,}. Shorten or remove it."
-                )
+            check_cell_length(int(lengths.max()), chunk.origin.place(int(lengths.argmax())))
 
 
 def without_repeated_headers(chunks: Iterator[Chunk], layout: Layout, notes: list[str]) -> Iterator[Chunk]:
@@ -38,7 +36,11 @@ def without_repeated_headers(chunks: Iterator[Chunk], layout: Layout, notes: lis
     for chunk in chunks:
         is_header = np.ones(len(chunk), bool)
         for at in reversed(names):
-            is_header &= arrow.to_numpy(pc.is_in(_bare(chunk.columns[at]), known))
+            column = chunk.columns[at]
+            if len(names) <= _FEW_NAMES and not arrow.may_contain(column, *names.values()):
+                is_header[:] = False
+            else:
+                is_header &= arrow.to_numpy(pc.is_in(_bare(column), known))
             if not is_header.any():
                 break
         for row in np.flatnonzero(is_header).tolist():

@@ -1,20 +1,21 @@
 """The one place that settles a text table's delimiter, header and decimal mark, from its first lines."""
 
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 from fastsvm.errors import DataError
+from fastsvm.limits import MAX_CELL_LENGTH
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables.columns.notation import count_numbers, is_number
 from fastsvm.tables.io import header as signs
 from fastsvm.tables.io.quoting import Dialect
-from fastsvm.tables.io.source import Text
+from fastsvm.tables.io.source import Text, lines_of
 from fastsvm.tables.options import ReadOptions
-from fastsvm.tables.table import numbered
+from fastsvm.tables.table import check_cell_length, numbered
 from fastsvm.wording import listed
 
 _DELIMITERS = "\t;|,"  # the first wins a tie: in "1,5;2,5" the commas are decimal marks
@@ -57,6 +58,9 @@ def settle(text: Text, options: ReadOptions, names: Sequence[str], trained: Enco
     if not rows:
         raise DataError(f"{text.name} holds no rows. Check the step that made it, and any --skip-rows.")
     _check_quotes(rows, dialect, text)
+    for row in rows:
+        if len(row.lines[0]) > MAX_CELL_LENGTH:
+            check_cell_length(max(map(len, row.cells)), f"{text.name}, line {row.line}")
     categories: set[str] = set()
     if trained is not None:
         names = trained.places if trained.header else ()
@@ -75,7 +79,7 @@ def _first_rows(sample: str, text: Text, dialect: Dialect, limit: int) -> list[_
     rows: list[_Row] = []
     line = text.lines_read + 1
     size = 0
-    for cells, lines in islice(dialect.records(io.StringIO(sample), text.name, line), 100 * limit):
+    for cells, lines in islice(dialect.records(lines_of(sample), text.name, line), 100 * limit):
         cells = [cell.strip() for cell in cells]
         if any(cells):
             rows.append(_Row(cells, line, lines))
@@ -94,6 +98,7 @@ def _first_rows(sample: str, text: Text, dialect: Dialect, limit: int) -> list[_
 def _choose_delimiter(sample: str, text: Text, options: ReadOptions) -> str:
     """The one that splits most lines into the same number of cells."""
 
+    @cache
     def split_at(delimiter: str) -> list[list[str]]:
         return _cells(_first_rows(sample, text, Dialect(delimiter, options.quotes), 100))
 
@@ -117,6 +122,8 @@ def _choose_delimiter(sample: str, text: Text, options: ReadOptions) -> str:
 
 
 def _holds_several_numbers(cell: str) -> bool:
+    if len(cell) > MAX_CELL_LENGTH:
+        return False
     words = cell.split(maxsplit=2)[:2]
     return len(words) == 2 and all(map(is_number, words)) and not is_number(cell)
 
@@ -217,11 +224,16 @@ def _with_decimal_mark(layout: Layout, options: ReadOptions, trained: Encoding |
     else:
         is_alike = usual is not None and delimiter == trained.delimiter
     marked = {cell for row in layout.sample for cell in row if "," in cell or "." in cell}
-    lead = count_numbers(marked, ".") - count_numbers(marked, ",")
+    if any("," in cell for cell in marked):
+        lead = count_numbers(marked, ".") - count_numbers(marked, ",")
+    else:  # nothing can prove a comma, so one proof of the point is enough
+        lead = any(is_number(cell, ".") and not is_number(cell, ",") for cell in marked)
     if lead > 0:
         return replace(layout, decimal=".", trusts_decimal=True)
     if lead < 0:
         return replace(layout, decimal=",", trusts_decimal=is_alike and usual == ",")
     if is_alike:
         return replace(layout, decimal=usual, trusts_decimal=True)
+    if usual == "." and trained is not None and trained.delimiter is None:
+        return layout  # a model that does not know its delimiter has nothing to compare this one with
     return replace(layout, doubts_point=delimiter == ";" or usual == ",")

@@ -53,15 +53,18 @@ class Text:
         self.is_all_read = False  # whether `peek` reaches to the end of the file
         self._lines_decoded = 0
         self._stream = io.TextIOWrapper(stream, encoding)
-        self._ahead = io.StringIO(self._decode(BLOCK))
+        self._ahead = self._decode(BLOCK)
+        self._start = 0  # of what has not been read in `_ahead`
 
     def peek(self) -> str:
         """The lines to come, as far as they have been decoded. For use at the start of the file."""
-        return self._ahead.getvalue()[self._ahead.tell() :]
+        return self._ahead[self._start :]
 
     def read(self, size: int) -> str:
         """Some whole lines, or "" at the end. A size of 0 gives one line."""
-        block = self._ahead.read() if size else self._ahead.readline()
+        stop = len(self._ahead) if size else self._ahead.find("\n", self._start) + 1
+        block = self._ahead[self._start : stop]
+        self._start += len(block)
         if block:
             self.lines_read += block.count("\n")
         else:
@@ -72,7 +75,8 @@ class Text:
     def skip(self, lines: int) -> None:
         while lines and self.read(0):
             lines -= 1
-        self._ahead = io.StringIO(self._ahead.read() or self._decode(BLOCK))
+        self._ahead = self.peek() or self._decode(BLOCK)
+        self._start = 0
 
     def _decode(self, size: int) -> str:
         """About `size` characters, and the rest of their last line."""
@@ -104,6 +108,11 @@ class Text:
             f"{self.name} is not {self._stream.encoding} text. Name its encoding with --encoding, "
             "such as cp1252 (Excel on Windows) or utf-16, or save it as UTF-8."
         )
+
+
+def lines_of(block: str) -> Iterator[str]:
+    """One by one and with their ends, so that a look at the first few copies no more."""
+    return (line[0] for line in re.finditer(".*\n", block))
 
 
 @dataclass(frozen=True)
@@ -184,7 +193,7 @@ def _text_format(start: str, suffixes: list[str], options: ReadOptions) -> Forma
     if _LIBSVM_SUFFIXES.intersection(suffixes):
         return "libsvm"
     # A line of one word may be a label without features, so it shows nothing.
-    lines = (line.partition("#")[0].strip() for line in io.StringIO(start))
+    lines = (line.partition("#")[0].strip() for line in lines_of(start))
     telling = islice(filter(re.compile(r"[\s,;:]").search, lines), 10)
     votes = [bool(_LIBSVM_LINE.fullmatch(line) or _LIBSVM_WITH_COMMAS.fullmatch(line)) for line in telling]
     return "libsvm" if votes and 2 * sum(votes) >= len(votes) else "csv"
