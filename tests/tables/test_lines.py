@@ -41,6 +41,19 @@ def test_a_stray_quote_far_down(files):
     assert len(files.train("".join(lines), {"quotes": True})) == 2999
 
 
+@pytest.mark.parametrize(
+    "start",
+    ['"a,b",y,"note\n1,0,p"\n', '"a,b",y,"note\n1,0,p\n2,1,p"\n', 'a,y,note\n"1,000",0,"p\n2,1,p"\n'],
+)
+def test_a_stray_quote_in_the_header_or_beside_quoted_cells(files, start):
+    with pytest.raises(DataError, match=r"line [12]: a quote opens"):
+        files.train(start + "1.5,0,p\n2.5,1,q\n" * 3)
+
+
+def test_a_name_may_have_two_lines(files):
+    assert files.features('"mass\n(kg)",x,label\n1,2,a\n3,4,b\n') == ["mass\n(kg)", "x"]
+
+
 def test_cells_of_several_lines_stay_cells(files):
     content = "x,address,label\n" + "".join(f'{n / 4},"Flat {n % 2}, Mill Lane\nYork, UK",a\n' for n in range(8))
     assert files.features(content) == ["x", *(f"address=Flat {n}, Mill Lane York, UK" for n in range(2))]

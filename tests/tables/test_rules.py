@@ -30,6 +30,7 @@ def with_column(name, values):
         ("kept rows", np.flatnonzero(np.arange(60) % 4)[:N]),
         ("sample", np.sort([*range(N - 2), 3, 9]) * 41 + 880_000),
         ("clientid", SHUFFLED * 997 + 15_000_000),
+        ("orderid", np.arange(N) ** 2 + 1200),
         ("user_id", [*SHUFFLED[:-3] * 13, 13, 26, 39]),
     ],
 )

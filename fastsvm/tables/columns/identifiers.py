@@ -11,7 +11,8 @@ from fastsvm.arrays import Array
 
 _LEAST_ROWS = 10  # in fewer, a feature may well run 1, 2, 3
 _YEARS = (1600, 2200)
-# The order of a file shows nothing of ids that were drawn at random, so for those alone the name decides.
+# The order of a file shows nothing of ids that were drawn at random, and ids with gaps look like any sorted
+# amount. For those alone the name decides.
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?id|index|row[\W_]?(id|no|number)?|unnamed: 0)|.*[a-z](Id|ID)")
 
 
@@ -33,17 +34,20 @@ def is_identifier(name: str, column: Array) -> bool:
         return True
     if len(values) < _LEAST_ROWS or distinct < 0.9:
         return False
-    low, high = ordered[0], ordered[-1]
+    low = ordered[0]
+    high = ordered[-1]
+    ends_in_id = name.strip().lower().endswith("id")  # as customerid does, but also paid
     rising = np.mean(np.diff(values) >= 0)
     is_sorted = max(rising, 1 - rising) >= 0.9
     consecutive = np.mean(steps == 1)
     is_shuffled_count = consecutive >= 0.9 and len(values) >= 2 * _LEAST_ROWS
     if (is_sorted and consecutive >= 0.5) or is_shuffled_count:
-        return _starts_as_a_count(low, high) or name.lower().endswith("id")
+        return _starts_as_a_count(low, high) or ends_in_id
     # Serial numbers share their leading digits. Amounts do not, even in a file that is sorted by them.
     if is_sorted and low >= 100_000 and high - low < low / 20:
         return True
-    return name.lower().endswith("id") and low >= 10_000 and len(f"{low:.0f}") == len(f"{high:.0f}")
+    has_fixed_length = low >= 10_000 and len(f"{low:.0f}") == len(f"{high:.0f}")
+    return ends_in_id and bool(is_sorted or has_fixed_length)
 
 
 def rises_by_one(values: Array) -> bool:

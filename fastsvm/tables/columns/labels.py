@@ -85,12 +85,17 @@ def target_codes(cells: Cells, classes: Array) -> Array:
 
 def label_codes(words: list[str], classes: Array, notation: Notation) -> Array:
     """The same for labels as text."""
-    kind = "U" if classes.dtype.kind in "OS" else classes.dtype.kind
-    labels = [_label(str(label).strip(), "U", notation) if kind == "U" else label for label in classes.tolist()]
+    kind = classes.dtype.kind
+    labels = classes.tolist()
+    if kind in "UOS":
+        kind = "U"
+        labels = [_label(str(label).strip(), kind, notation) for label in labels]
     known = {label: code for code, label in enumerate(labels)}
 
     def code(word: str) -> int:
-        missing = word in MISSING_TEXT or notation.marks_missing(word) or (kind != "U" and is_missing_number(word))
+        missing = word in MISSING_TEXT or notation.marks_missing(word)
+        if kind != "U" and is_missing_number(word):
+            missing = True
         label = _label(word, kind, notation)
         if isinstance(label, Decimal) and kind == "f":
             label = classes.dtype.type(label).item()
@@ -163,9 +168,9 @@ def _labels(words: list[str], cells: Cells) -> dict[str, Any]:
     exact = {word: _number(word, cells.notation) for word in present}
     if present and all(number is not None for number in exact.values()):
         cells.numbers()  # refuses the infinite
-        if all(number == number.to_integral_value() and -(2**63) <= number < 2**63 for number in exact.values()):
-            return {word: int(number) for word, number in exact.items()}
         whole = all(number == number.to_integral_value() for number in exact.values())
+        if whole and all(-(2**63) <= number < 2**63 for number in exact.values()):
+            return {word: int(number) for word, number in exact.items()}
         if not whole and len(set(map(float, exact.values()))) == len(set(exact.values())):
             return {word: float(number) for word, number in exact.items()}
         words = present  # no number type keeps these apart, so they stay text

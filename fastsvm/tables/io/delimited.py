@@ -121,7 +121,8 @@ def _split_irregular(block: str, line: int, text: Text, layout: Layout) -> tuple
     further_lines = iter(lambda: text.read(0), "")
     records = layout.dialect.records(chain(io.StringIO(block), further_lines), text.name, line)
     numeric_columns = cache(layout.numeric_columns)
-    rows, starts = [], []
+    rows = []
+    starts = []
     start = blanks = 0
     while start < line_count:
         cells, lines = next(records)

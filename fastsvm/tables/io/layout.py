@@ -140,7 +140,7 @@ def _check_quotes(rows: list[_Row], dialect: Dialect, text: Text) -> None:
         cells = _cells(rows)
         numeric = _numeric_columns(cells, signs.usual_width(cells)[0])
         for row in long_rows:
-            dialect.refuse_hidden_rows(row.lines, numeric, text.name, row.line)
+            dialect.refuse_hidden_rows(row.lines, numeric, text.name, row.line, may_be_header=row is rows[0])
 
 
 def _find_top(

@@ -44,15 +44,21 @@ class Dialect:
             line += len(taken)
             taken.clear()
 
-    def refuse_hidden_rows(self, lines: list[str], numeric: Sequence[bool], source: str, line: int) -> None:
+    def refuse_hidden_rows(
+        self, lines: list[str], numeric: Sequence[bool], source: str, line: int, may_be_header: bool = False
+    ) -> None:
         """Check one row that takes up several `lines`. `numeric` says which of the table's columns hold numbers."""
         if lines[-1] == "":
             raise DataError(f"{source}, line {line}: a quote opens and never closes. {_STRAY_QUOTE}")
         if self.quotes:
             return
-        fitting = [self._could_be_row(text, numeric) for text in lines if text.strip()]
-        look_like_rows = fitting[0] and 2 * sum(fitting) > len(fitting)
-        if look_like_rows or not self._is_well_formed(lines):
+        # The lines as they would be without the quote that opens and the one that closes.
+        first = "".join(lines[0].rsplit('"', 1))
+        others = [text for text in [*lines[1:-1], lines[-1].replace('"', "", 1)] if text.strip()]
+        fitting = sum(self._could_be_row(text, numeric) for text in others)
+        if self._could_be_row(first, [False] * len(numeric) if may_be_header else numeric):
+            fitting += 1
+        if 2 * fitting > len(others) + 1 or not self._is_well_formed(lines):
             raise DataError(
                 f"{source}, line {line}: a quote opens and takes all up to line {line + len(lines) - 1} into one cell, "
                 f"though these lines may be rows. {_STRAY_QUOTE} If they are one cell, pass --quotes."
@@ -81,8 +87,7 @@ class Dialect:
         return True
 
     def _could_be_row(self, line: str, numeric: Sequence[bool]) -> bool:
-        cells = line.split() if self.delimiter == " " else line.split(self.delimiter)
-        cells = [cell.strip().strip('"') for cell in cells]
+        cells = [cell.strip() for cell in next(self._reader([line]), [])]
         if len(cells) < len(numeric) or any(cells[len(numeric) :]):
             return False
         numbers = (cell for cell, is_numeric in zip(cells, numeric, strict=False) if is_numeric)

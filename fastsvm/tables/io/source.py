@@ -167,7 +167,8 @@ class _Rejoined(io.RawIOBase):
 def _identify(stream: Any, path: Path, name: str, options: ReadOptions) -> Source:
     start = stream.read(10)
     suffixes = [suffix.lower() for suffix in path.suffixes]
-    if options.format == "parquet" or (not options.format and (start[:4] == b"PAR1" or suffixes[-1:] == [".parquet"])):
+    looks_like_parquet = start.startswith(b"PAR1") or suffixes[-1:] == [".parquet"]
+    if options.format == "parquet" or (not options.format and looks_like_parquet):
         is_file = str(path) != "-" and path.is_file()
         return Source(name, "parquet", path if is_file else start + stream.read())
     if options.format == "excel" or (not options.format and start.startswith(_WORKBOOK_STARTS)):
