@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import minmax_scale, scale
+from sklearn.preprocessing import minmax_scale, normalize, scale
 
 DATA = os.environ.get("FASTSVM_BENCH_DATA")
 
@@ -59,6 +59,17 @@ def garments(x, y):
     return x / 255, np.isin(y, [0, 2, 4]).astype(int)
 
 
+def embeddings(x, y, rows=50_000):
+    """Noisy draws from the garments, through one random layer of a network, as float32 rows of length 1."""
+    x, y = garments(x, y)
+    rng = np.random.default_rng(0)
+    drawn = rng.integers(len(y), size=rows)
+    noisy = x[drawn] + rng.normal(scale=0.25, size=(rows, x.shape[1]))
+    noisy -= noisy.mean(axis=0)
+    layer = np.maximum(noisy @ rng.normal(size=(x.shape[1], 768)), 0)
+    return normalize(layer).astype(np.float32), y[drawn]
+
+
 def tf_idf(x, y):
     return TfidfTransformer().fit_transform(x), (y > 10).astype(int)
 
@@ -87,6 +98,7 @@ SUITE = {
     **DENSE,
     **SPARSE,
     "a9a-linear": Case("a9a.libsvm.gz", {"C": 1, "kernel": "linear"}),
+    "embeddings": Case("fashion_mnist_20k.parquet", {"C": 10, "gamma": 1.5}, embeddings),
     "california-SVR": Case("california_housing.parquet", {"C": 10, "gamma": 0.5}, both_z_scores, "SVR"),
 }
 FAMILY = {

@@ -23,8 +23,9 @@ from tests.processes import KEY, run
     [
         ("pass", {"NUMBA_DISABLE_JIT": "1"}, "NUMBA_DISABLE_JIT"),
         ("import numba.core.codegen as codegen; del codegen.JITCodeLibrary", {}, "lacks numba.core.codegen:JITCode"),
+        ("import sys; sys.modules['numba'] = None", {}, "needs Numba"),
     ],
-    ids=["switched off", "private name"],
+    ids=["switched off", "private name", "missing"],
 )
 def test_an_unusable_numba_gives_one_message(damage, variables, message, tmp_path):
     script = f"{damage}; from fastsvm.cli.main import main; main()"
