@@ -7,22 +7,25 @@ from collections.abc import Callable
 from fastsvm.fit.checkpoint import Checkpoint
 from fastsvm.fit.progress import Progress, Tracker
 from fastsvm.runtime.compiling import compile_seconds
-from fastsvm.runtime.resources import usable_cores
+from fastsvm.runtime.resources import memory_share, usable_cores
 from fastsvm.runtime.threads import Threads
 from fastsvm.settings import check_number
+
+DEFAULT_MEMORY_SHARE = 0.25
+LEAST_DEFAULT_MEMORY = 1024.0  # megabytes
 
 
 class Job:
     """How a fit is to run. The clock starts when it is made.
 
-    `threads` is a count, by default all usable cores. `memory` is the Gram cache's budget in megabytes, and
-    `time_limit` is in seconds. `listener` is called with the progress a few times a second.
+    `threads` is a count, by default all usable cores. `memory` is the Gram cache's budget in megabytes, by
+    default `default_memory()`. `time_limit` is in seconds. `listener` is called with the progress a few times a second.
     """
 
     def __init__(
         self,
         threads: int | Threads | None = None,
-        memory: float = 1024,
+        memory: float | None = None,
         time_limit: float | None = None,
         listener: Callable[[Progress], None] | None = None,
         checkpoint: Checkpoint | None = None,
@@ -31,10 +34,14 @@ class Job:
             if threads is not None:
                 check_number("The number of threads", threads or None, "from 1 to 1024, or -1", -1024, 1024, "[]", True)
             threads = Threads(usable_cores(threads))
+        if memory is None:
+            memory = default_memory()
         check_number("The cache's size", memory, "above 0", 0, math.inf, "(]")
         if time_limit is not None:
             check_number("The time limit", time_limit, "0 seconds or more", 0, math.inf, "[]")
-        self.tracker, self.memory, self.checkpoint = listener and Tracker(listener), memory, checkpoint
+        self.tracker = listener and Tracker(listener)
+        self.memory = memory
+        self.checkpoint = checkpoint
         self.threads = threads.also_checking(self.tracker.repeat) if self.tracker else threads
         self.began = work_clock()
         self.deadline = math.inf if time_limit is None else self.began + time_limit
@@ -46,6 +53,11 @@ class Job:
     @property
     def is_late(self) -> bool:
         return work_clock() >= self.deadline
+
+
+def default_memory() -> float:
+    """In megabytes. A cache takes only what it fills, and never more than half of the machine's memory."""
+    return max(LEAST_DEFAULT_MEMORY, DEFAULT_MEMORY_SHARE * memory_share() / 2**20)
 
 
 def work_clock() -> float:

@@ -1,34 +1,43 @@
-"""A cache of Gram rows, for kernels whose values cost more to compute than to read from memory."""
+"""A cache of Gram rows, for kernels whose values cost more to compute than to read from memory.
+
+Rows start as wide as the problem. Once they no longer all fit, they are cut down to the columns that the solver is
+still updating, which makes room for more of them.
+
+A sum adds the same values in the same order whether they are read or computed, so the budget never changes a result.
+"""
 
 import numpy as np
 
 from fastsvm.arrays import Array, aligned, distinct
-from fastsvm.kernels.costs import CACHE_READ_COST, GATHER_COST, ROW_REUSES, WORTH_CACHING
-from fastsvm.kernels.gram import Gram, RowWriter, copy_rows
+from fastsvm.kernels import costs
+from fastsvm.kernels.gram import Gram, RowWriter
+from fastsvm.kernels.row_store import RowStore
 from fastsvm.kernels.tile.vectors import ROUNDOFF, padded
 from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import Step, shared
 from fastsvm.runtime.resources import physical_memory
 from fastsvm.runtime.threads import Threads
 
+BLOCK_SIDE = 2048  # values that are not cached are computed in blocks of this side; a multiple of 4, for `_add_rows`
+
 
 def is_worth_caching(gram: Gram) -> bool:
     """Whether reading this matrix's values back is clearly cheaper than computing them again."""
-    return gram.cost > WORTH_CACHING
+    return gram.cost > costs.WORTH_CACHING
 
 
-def with_cache(gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> Gram:
+def with_cache(gram: Gram, members: Array, megabytes: float, source_limit: int | None = None) -> Gram:
     """`gram` for a problem over the rows `members`, behind a cache where that pays.
 
-    Where the sources of its sums are not members, they are numbered below `sources`.
+    Where the sources of its sums are not members, they are numbered below `source_limit`.
     """
-    return CachedGram(gram, distinct(members), megabytes, sources) if is_worth_caching(gram) else gram
+    return CachedGram(gram, distinct(members), megabytes, source_limit) if is_worth_caching(gram) else gram
 
 
 class CachedGram(Gram):
-    """Keeps K[row, members] for the rows used last. Memory is touched, and so taken, only as rows arrive."""
+    """Keeps the rows of the sources used last, in the precision that the solver works in."""
 
-    def __init__(self, gram: Gram, members: Array, megabytes: float, sources: int | None = None) -> None:
+    def __init__(self, gram: Gram, members: Array, megabytes: float, source_limit: int | None = None) -> None:
         self.gram = gram
         self.members = members
         self.budget = min(megabytes * 2**20, physical_memory() / 2)
@@ -37,87 +46,111 @@ class CachedGram(Gram):
         self.largest_value = gram.largest_value
         self.rank = gram.rank
         self.scratch = gram.scratch
-        self.column_of = np.empty(members[-1] + 1, np.int64)  # each member's place in a cached row
-        self.column_of[members] = np.arange(members.size)
-        self.source_limit = sources or self.column_of.size
-        self.max_rows = sources or members.size
+        self.source_limit = source_limit or members[-1] + 1
+        self.max_rows = source_limit or members.size
         self.dtype: type | None = None
+        self.active = members
 
     def work_in(self, dtype: type, threads: Threads) -> None:
-        """Start afresh, with rows of this precision."""
-        width = padded(self.members.size, dtype)
-        capacity = min(self.max_rows, int(self.budget / width / np.dtype(dtype).itemsize))
-        self.dtype = dtype
-        self.rows = aligned(capacity * width, dtype).reshape(capacity, width)
-        self.write = self.gram.row_writer(self.members, dtype, threads)
-        # An empty slot belongs to a spare source, one past the last, so that filling it is like any other eviction.
-        self.slot_of = np.full(self.source_limit + 1, -1)
-        self.owner = np.full(capacity, self.source_limit)
-        self.last_use = np.zeros(capacity, np.int64)
-        self.clock = 0
+        if dtype is not self.dtype:
+            self.dtype = dtype
+            most_values = self.max_rows * padded(self.members.size, dtype)
+            memory = aligned(int(min(most_values, self.budget / np.dtype(dtype).itemsize)), dtype)
+            self._start_afresh(memory)
 
-    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
-        if dtype is not self.dtype:  # the cache follows the precision that the solver works in
-            self.work_in(dtype, threads)
-        return super().block(index, dtype, threads)
+    def focus_on(self, targets: Array) -> None:
+        self.active = targets
+
+    def _start_afresh(self, memory: Array) -> None:
+        self.store = RowStore(memory, self.members, self.source_limit, self.max_rows)
+        self._write: RowWriter | None = None  # of the store's columns
+        self._forgone_values = 0  # that updates had to compute, since their columns had been cut
 
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         if dtype is not self.dtype or not self._is_worth_reading(targets.size):
             return self.gram.sums(targets, sources, weights, dtype, threads)
-        self._mark_used(sources)
-        if targets.size * ROW_REUSES > self.members.size:  # otherwise a whole row costs more than it will save
-            self._admit(sources, threads)
-        slots = self.slot_of[sources]
-        is_held = slots >= 0
-        sums = self._held_sums(targets, slots[is_held], weights[is_held], threads)
-        if not is_held.all():
-            sums += self.gram.sums(targets, sources[~is_held], weights[~is_held], dtype, threads)
-        return np.ascontiguousarray(sums)
+        if self._forgone_values > costs.FORGONE_REFILLS * self.store.rows.size:
+            self._start_afresh(self.store.memory)
+        store = self.store
+        store.mark_used(sources)
+        if np.count_nonzero(store.has_columns(targets)) * costs.ROW_REUSES > store.columns.size:
+            self._admit(sources, threads)  # for fewer targets, a whole row costs more than it will save
+        is_kept = store.has_columns(targets)
+        kept = targets[is_kept]
+        cut = targets[~is_kept]
+        totals = np.empty((targets.size, 2))
+        if kept.size and store.has_rows(sources).all():
+            totals[is_kept] = self._held_sums(kept, sources, weights, threads)
+        else:
+            totals[is_kept] = self._sums_by_blocks(kept, sources, weights, threads)
+        totals[~is_kept] = self._sums_by_blocks(cut, sources, weights, threads)
+        if kept.size:
+            self._forgone_values += cut.size * sources.size
+        totals[:, 1] *= ROUNDOFF[dtype]
+        return totals
 
     def _is_worth_reading(self, count: int) -> bool:
         """Whether to take this many values from a cached row. Picking from a row reads nearly all of it."""
-        return count * self.cost >= self.members.size * CACHE_READ_COST
-
-    def _held_sums(self, targets: Array, slots: Array, weights: Array, threads: Threads) -> Array:
-        count = self.members.size
-        totals = np.zeros((2, count))
-        column_cost = slots.size * CACHE_READ_COST
-        threads.run(_add_rows, count, column_cost, self.rows, slots, weights, totals, unit=threads.long_unit(count))
-        return totals.T[self.column_of[targets]] * np.array([1.0, ROUNDOFF[self.rows.dtype.type]])
-
-    def _mark_used(self, sources: Array) -> None:
-        self.clock += 1
-        slots = self.slot_of[sources]
-        self.last_use[slots[slots >= 0]] = self.clock
+        return count * self.cost >= self.members.size * costs.CACHE_READ_COST
 
     def _admit(self, sources: Array, threads: Threads) -> None:
-        """Compute the missing rows into the slots unused for longest, but evict none that this sum needs."""
-        missing = distinct(sources[self.slot_of[sources] < 0])
-        if not missing.size:
-            return
-        slots = np.argsort(self.last_use, kind="stable")[: missing.size]
-        slots = slots[self.last_use[slots] < self.clock]
-        admitted = missing[: slots.size]
-        self.slot_of[self.owner[slots]] = -1
-        self.write(admitted, self.rows, slots, threads)
-        self.slot_of[admitted] = slots
-        self.owner[slots] = admitted
-        self.last_use[slots] = self.clock
+        """Compute the missing rows, as far as there is room beside those that this sum needs."""
+        store = self.store
+        missing = distinct(sources[~store.has_rows(sources)])
+        if missing.size > store.empty_slots:
+            needed = distinct(self.active[store.has_columns(self.active)])
+            if 0 < needed.size < costs.CUT_TO_SHARE * store.columns.size:
+                store.cut_to(needed, threads)
+                self._write = None
+        admitted, slots = store.make_room(missing)
+        if admitted.size:
+            if self._write is None:
+                self._write = self.gram.row_writer(store.columns, store.dtype, threads)
+            self._write(admitted, store.rows, slots, threads)
+            store.assign(admitted, slots)
+
+    def _held_sums(self, targets: Array, sources: Array, weights: Array, threads: Threads) -> Array:
+        store = self.store
+        totals = np.zeros((2, store.columns.size))
+        _add_to(totals, store.rows, store.slot_of[sources], weights, threads)
+        return totals.T[store.column_of[targets]]
+
+    def _sums_by_blocks(self, targets: Array, sources: Array, weights: Array, threads: Threads) -> Array:
+        dtype = self.store.dtype
+        sums = np.empty((targets.size, 2))
+        for first_target in range(0, targets.size, BLOCK_SIDE):
+            across = slice(first_target, first_target + BLOCK_SIDE)
+            columns = targets[across]
+            write = self.row_writer(columns, dtype, threads)
+            totals = np.zeros((2, columns.size))
+            for first_source in range(0, sources.size, BLOCK_SIDE):
+                down = slice(first_source, first_source + BLOCK_SIDE)
+                slots = np.arange(sources[down].size)
+                block = self.scratch.array("uncached", (slots.size, padded(columns.size, dtype)), dtype)
+                write(sources[down], block, slots, threads)
+                _add_to(totals, block, slots, weights[down], threads)
+            sums[across] = totals.T
+        return sums
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
+        compute: RowWriter | None = None
+
         def write(rows: Array, block: Array, slots: Array, threads: Threads) -> None:
-            cache_slots = self.slot_of[rows]
-            is_read = (cache_slots >= 0) & self._is_worth_reading(columns.size)
+            nonlocal compute
+            is_read = self._readable(rows, columns, dtype)
             if is_read.any():
-                read = cache_slots[is_read]
-                row_cost = columns.size * GATHER_COST
-                cache_columns = self.column_of[columns]
-                threads.run(copy_rows, read.size, row_cost, self.rows, read, cache_columns, block, slots[is_read])
+                self.store.copy(rows[is_read], columns, block, slots[is_read], threads)
             if not is_read.all():
-                compute = self.gram.row_writer(columns, dtype, threads)
+                compute = compute or self.gram.row_writer(columns, dtype, threads)
                 compute(rows[~is_read], block, slots[~is_read], threads)
 
         return write
+
+    def _readable(self, rows: Array, columns: Array, dtype: type) -> Array:
+        """Which of these rows to take from the store."""
+        if dtype is self.dtype and self._is_worth_reading(columns.size) and self.store.has_columns(columns).all():
+            return self.store.has_rows(rows)
+        return np.zeros(rows.size, np.bool_)
 
     def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
         return self.gram.row_steps(among, columns, rows, block)
@@ -136,6 +169,12 @@ class CachedGram(Gram):
 
     def rounding(self, targets: Array, magnitudes: Array, mass: float) -> Array:
         return self.gram.rounding(targets, magnitudes, mass)
+
+
+def _add_to(totals: Array, rows: Array, slots: Array, weights: Array, threads: Threads) -> None:
+    count = totals.shape[1]
+    column_cost = slots.size * costs.CACHE_READ_COST
+    threads.run(_add_rows, count, column_cost, rows, slots, weights, totals, unit=threads.long_unit(count))
 
 
 @shared

@@ -39,6 +39,9 @@ CALLABLE_COST = 10.0  # It depends on the function. Measured 17 for a NumPy expo
 # columns, which cost 0.25, 0.55 and 1.6. So the threshold errs towards recomputing, which takes no memory.
 WORTH_CACHING = 1.5  # The cost of a value above which rows are cached.
 ROW_REUSES = 4  # How often a new row is expected to serve. From 1 to 16, the time changed by 2%.
+# These two are chosen, not measured.
+CUT_TO_SHARE = 0.9  # A full cache drops the columns of shrunk variables once the others are fewer than this share.
+FORGONE_REFILLS = 2  # It starts afresh once updates have computed this many times its size in the dropped columns.
 
 # Sparse rows. Times are nanoseconds for a value in a weighted sum.
 HEAD_SHARE = 0.08  # A column filled in more of the rows is in the head. Measured 1.9, 1.7, 1.8 at 0.04, 0.08, 0.16.

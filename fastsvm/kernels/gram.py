@@ -34,6 +34,12 @@ class Gram(ABC):
         """Work arrays that last as long as this matrix."""
         return Scratch()
 
+    def work_in(self, dtype: type, threads: Threads) -> None:  # noqa: B027
+        """A hint for a cache: most blocks and sums will now be in this precision."""
+
+    def focus_on(self, targets: Array) -> None:  # noqa: B027
+        """A hint for a cache: most sums will now have these targets."""
+
     def block(self, index: Array, dtype: type, threads: Threads) -> Array:
         """K[index, index], with finite spare columns up to whole vectors. The thread's next block overwrites it."""
         block = self.scratch.array("block", (index.size, padded(index.size, dtype)), dtype)

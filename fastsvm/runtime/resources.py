@@ -17,7 +17,7 @@ def usable_cores(requested: int | None = None) -> int:
     """The thread count for `n_jobs`: None is every usable core, -1 the same, -2 all but one."""
     if requested is not None and requested > 0:
         return requested
-    limits = [_allowed_cores(), *_cpu_quotas()]
+    limits = [_own_cores()]
     for name in THREAD_LIMIT_VARIABLES:
         value = os.environ.get(name, "")
         if value.isdecimal():
@@ -34,6 +34,15 @@ def physical_memory() -> float:
         return psutil.virtual_memory().total
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([installed, *_memory_limits()])
+
+
+def memory_share() -> float:
+    """In bytes: this process's part of `physical_memory`. A worker of joblib or Dask has its part of the cores."""
+    return physical_memory() * usable_cores() / _own_cores()
+
+
+def _own_cores() -> int:
+    return min([_allowed_cores(), *_cpu_quotas()])
 
 
 def _allowed_cores() -> int:

@@ -68,7 +68,9 @@ class LocalBackend:
 
     def start(self, dtype: type) -> None:
         self._dtype = dtype
-        self._all = self._active = self._targets(np.arange(self.size))
+        self.gram.work_in(dtype, self.threads)
+        self._all = self._targets(np.arange(self.size))
+        self._activate(self._all)
         self._shrunk: list[Snapshot] = []
         self._proved: ProvedErrors | None = None
         self._mass = 0.0  # the total |weight| of the sums that made the errors
@@ -81,6 +83,7 @@ class LocalBackend:
         """Keep the errors, but compute later blocks and updates in this precision."""
         if dtype is not self._dtype:
             self._dtype = dtype
+            self.gram.work_in(dtype, self.threads)
             self._errors_are_proved = False
 
     def offer(self, kept: Array, count: int, ranking: Ranking) -> tuple[Array, Array]:
@@ -104,13 +107,13 @@ class LocalBackend:
         self.threads.run(_find_resting, variables.size, SCAN_NS, self.table, variables, np.array(extremes), resting)
         if np.count_nonzero(resting) > LEAST_SHRINK * resting.size:
             self._shrunk.append(self._snapshot(variables[resting]))
-            self._active = self._targets(variables[~resting])
+            self._activate(self._targets(variables[~resting]))
 
     def restore(self) -> None:
         while self._shrunk:
             snapshot = self._shrunk.pop()
             self._add(self._targets(snapshot.variables), *self._changes(snapshot), self._dtype)
-        self._active = self._all
+        self._activate(self._all)
 
     def verify(self, windows: Intervals) -> None:
         if self._errors_are_proved:
@@ -132,6 +135,10 @@ class LocalBackend:
     def solution(self) -> Array:
         with self._lock:
             return self.table[BETA].copy()
+
+    def _activate(self, targets: Targets) -> None:
+        self._active = targets
+        self.gram.focus_on(targets.rows)
 
     def _doubtful(self, windows: Intervals) -> Array:
         """All variables but the zero betas whose error lies outside their window by more than it can be off."""

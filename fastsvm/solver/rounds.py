@@ -55,7 +55,8 @@ class _RoundLoop:
         self.rounds_per_stage = 100 + backend.size // 10
         self.proof_noise = 0.0  # what float64 rounding could add to the violation, at the last proof
         self.goal_share = 1.0  # see `_block_target`
-        self.has_restored = False
+        # With cached rows, work that a wrong guess undoes is cheap, while an early restore may compute every row again.
+        self.owes_early_restore = not self.working_set.rows_are_cached
 
     def solve(self) -> Solution:
         backend = self.backend
@@ -179,10 +180,10 @@ class _RoundLoop:
 
     def _restore_if_due(self, violation: float, goal: float) -> bool:
         """Take back the shrunk variables at the goal, and once well before it, when a wrong guess costs little."""
-        due_at = goal if self.has_restored else EARLY_RESTORE * goal
+        due_at = EARLY_RESTORE * goal if self.owes_early_restore else goal
         if self.backend.active_count == self.backend.size or violation > due_at:
             return False
-        self.has_restored = True
+        self.owes_early_restore = False
         self.backend.restore()
         return True
 
@@ -190,7 +191,7 @@ class _RoundLoop:
         """The violation to which this round's block is solved."""
         if not covers_active_set:
             target = max(goal * self.goal_share, violation * BLOCK_REDUCTION)
-        elif self.backend.active_count < self.backend.size and not self.has_restored:
+        elif self.backend.active_count < self.backend.size and self.owes_early_restore:
             target = max(goal, violation * (BLOCK_REDUCTION / 3))  # the shrunk variables may yet undo finer work
         else:
             target = max(goal, violation * (FLOAT32_REDUCTION if self.use_float32 else FLOAT64_REDUCTION))

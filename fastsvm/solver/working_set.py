@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastsvm.arrays import Array
-from fastsvm.kernels.cache import WORTH_CACHING
+from fastsvm.kernels.costs import WORTH_CACHING
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.costs import FIRST_BLOCK, LARGE_BLOCK, ONE_BLOCK_UP_TO, SMALL_BLOCK
 from fastsvm.solver.kkt import Rho

@@ -8,6 +8,7 @@ from fastsvm.kernels import function
 from fastsvm.kernels.cache import CachedGram
 from fastsvm.kernels.given import CallableGram, PrecomputedGram
 from fastsvm.kernels.linear import LinearGram
+from fastsvm.kernels.row_store import RowStore
 from fastsvm.kernels.tile import buffers, sums
 from fastsvm.kernels.tile.layout import DenseLayout
 from fastsvm.kernels.tile.space import Space
@@ -39,18 +40,13 @@ def _sweep(space, rows, index, panels, output, threads):
 
 
 def _admit(cache, sources, threads):
-    if (cache.slot_of[sources] < 0).any() and cache.owner.size and (cache.owner < cache.source_limit).all():
+    if not cache.store.has_rows(sources).all() and len(cache.store.rows) and not cache.store.empty_slots:
         yield "cache: full"
 
 
-def _held_sums(cache, targets, slots, weights, threads):
-    if slots.size:
+def _held_sums(cache, targets, sources, weights, threads):
+    if sources.size:
         yield "cache: sums"
-
-
-def _cached_block(cache, index, dtype, threads):
-    if cache.dtype is dtype and (cache.slot_of[index] >= 0).any() and cache._is_worth_reading(index.size):
-        yield "cache: block"
 
 
 def _given_sums(gram, *_):
@@ -70,7 +66,7 @@ WATCHED = [
     (CallableGram, "sums", _given_sums),
     (CachedGram, "_admit", _admit),
     (CachedGram, "_held_sums", _held_sums),
-    (CachedGram, "block", _cached_block),
+    (RowStore, "copy", lambda *_: ["cache: block"]),
 ]
 
 

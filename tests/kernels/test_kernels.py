@@ -97,12 +97,12 @@ def test_the_cache_gives_the_same_sums_within_its_budget(megabytes, rng):
         kernel_matrix(x, x, "rbf", 0.01),
         CachedGram(TileGram(x, kernel_named("rbf", 0.01), ONE), members, megabytes),
     )
-    cached.block(members[:4], np.float64, ONE)
+    cached.work_in(np.float64, ONE)
     for _ in range(20):
         sources, weights = rng.choice(members, 30), rng.normal(size=30)
         sums = cached.sums(members, sources, weights, np.float64, ONE)
         np.testing.assert_allclose(sums[:, 0], exact[np.ix_(members, sources)] @ weights, atol=1e-12)
-    assert cached.rows.nbytes <= megabytes * 2**20 and len(cached.rows) <= members.size
+    assert cached.store.memory.nbytes <= megabytes * 2**20 and len(cached.store.rows) <= members.size
 
 
 def test_row_keys_depend_on_values_alone():

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fastsvm.fit.job import Job
 from fastsvm.runtime import resources
 from fastsvm.runtime.resources import physical_memory, usable_cores
 
@@ -71,6 +72,20 @@ def test_threads_follow_affinity(monkeypatch):
 def test_memory_follows_the_limit(cgroups, membership, files, limit):
     cgroups(membership, files)
     assert physical_memory() == (limit or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no control groups")
+@pytest.mark.parametrize(
+    ("gigabytes", "worker_threads", "megabytes"), [(64, "", 16_384), (64, "1", 4096), (64, "50", 16_384), (2, "", 1024)]
+)
+def test_the_default_cache_follows_the_container_and_a_workers_share_of_it(
+    cgroups, monkeypatch, gigabytes, worker_threads, megabytes
+):
+    cgroups("0::/", {"memory.max": gigabytes * 2**30, "cpu.max": "400000 100000"})
+    monkeypatch.setattr(os, "sysconf", lambda _: 2**20)
+    monkeypatch.setenv("OMP_NUM_THREADS", worker_threads)
+    assert Job().memory == Job(threads=1).memory == megabytes
+    assert Job(memory=10).memory == 10
 
 
 def test_windows_reports_its_real_memory(monkeypatch):
