@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 
 from fastsvm.arrays import Array, dense
-from fastsvm.cli.render.plotting import figure, plain
+from fastsvm.cli.render.plotting import (
+    COLOURS,
+    INK,
+    MOST_POINTS,
+    colour,
+    dot_size,
+    figure,
+    legend,
+    legend_entry,
+    plain,
+    sample,
+    target_name,
+)
 from fastsvm.explain.findings import Findings
 from fastsvm.explain.machines import tube
 from fastsvm.explain.margins import functional_margins
@@ -13,11 +25,8 @@ from fastsvm.explain.rows import can_draw
 from fastsvm.model.answers import classes_by_score
 from fastsvm.model.model import Model
 
-COLOURS = ("#0072b2", "#e07b00", "#009e73", "#cc79a7", "#56b4e9", "#a33b00", "#7a5cc4", "#8a8a00")
 MARKERS = "os^Dv"
-INK = "#222222"
 GRID = 240  # points along each side
-MOST_POINTS = 4000  # more would only cover each other
 
 
 def draw(findings: Findings, path: str, threads: int | None) -> None:
@@ -30,29 +39,11 @@ def draw(findings: Findings, path: str, threads: int | None) -> None:
         else:
             _plane(ax, findings, threads)
         count = model.report.n_support if findings.rows is None else findings.rows.numbers.size
-        sample = f"; {MOST_POINTS:,} of {count:,} points" * (can_draw(model) and count > MOST_POINTS)
-        ax.set_title(f"{model.settings.formulation}, {model.kernel.name} kernel{sample}", loc="left")
-        handles = [artist for artist in ax.get_children() if artist.get_gid() == "legend"]
-        names = [artist.get_label()[1:] for artist in handles]
-        if handles:
-            picture.legend(handles, names, loc="outside lower center", ncols=_legend_columns(names))
-
-
-def _legend_columns(names: list[str]) -> int:
-    return max(1, min(5, 95 // (max(map(len, names)) + 5)))
-
-
-def _entry(name: str) -> dict[str, str]:
-    """Marks an artist for the legend. Left to itself, matplotlib would skip a name that starts with an underscore."""
-    return {"label": f" {name}", "gid": "legend"}
-
-
-def _colour(code: int) -> str:
-    return COLOURS[code % len(COLOURS)]
-
-
-def _sample(count: int) -> Array:
-    return np.sort(np.random.default_rng(0).permutation(count)[:MOST_POINTS])
+        title = f"{model.settings.formulation}, {model.kernel.name} kernel"
+        if can_draw(model) and count > MOST_POINTS:
+            title += f"; {MOST_POINTS:,} of {count:,} points"
+        ax.set_title(title, loc="left")
+        legend(picture)
 
 
 def _points(findings: Findings) -> tuple[Array, Array | None, Array]:
@@ -67,7 +58,7 @@ def _points(findings: Findings) -> tuple[Array, Array | None, Array]:
         points, target, is_vector = rows.points, rows.target, np.zeros(rows.numbers.size, bool)
         if findings.audit is not None:
             is_vector[findings.audit.vectors] = True
-    shown = _sample(len(points))
+    shown = sample(len(points))
     return points[shown], None if target is None else target[shown], is_vector[shown]
 
 
@@ -77,14 +68,10 @@ def _span(values: Array) -> Array:
     return np.linspace(low - room, high + room, GRID)
 
 
-def _dot_size(count: int) -> float:
-    return float(np.clip(280 / np.sqrt(count + 1), 4, 40))
-
-
 def _ring(ax: Any, points: Array, count: int) -> None:
     if len(points):
         style = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.7 if count < 1000 else 0.3, "zorder": 3}
-        ax.scatter(*points.T, s=3.8 * _dot_size(count), **style, **_entry("support vector"))
+        ax.scatter(*points.T, s=3.8 * dot_size(count), **style, **legend_entry("support vector"))
 
 
 def _feature_names(model: Model) -> list[str]:
@@ -92,25 +79,21 @@ def _feature_names(model: Model) -> list[str]:
     return [plain(name) if encoding.header else f"feature {name}" for name in encoding.feature_names()]
 
 
-def _target_name(model: Model) -> str:
-    return plain(model.encoding.target_name) if model.encoding.header and model.encoding.target_name else "target"
-
-
 def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
     model, (points, target, is_vector) = findings.model, _points(findings)
     across, up = _span(points[:, 0]), _span(points[:, 1])
-    grid, size = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), _dot_size(len(points))
+    grid, size = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), dot_size(len(points))
     if target is None or model.is_regression:
         values = model.decision_function(grid, threads).reshape(GRID, GRID)
         surface = ax.contourf(across, up, values, 14, alpha=0.75)
-        ax.figure.colorbar(surface, label=f"{_target_name(model)}: predicted (shading), actual (dots)")
+        ax.figure.colorbar(surface, label=f"{target_name(model)}: predicted (shading), actual (dots)")
         colours = {"c": INK} if target is None else {"c": target, "norm": surface.norm}
         ax.scatter(*points.T, s=size, edgecolors="white", linewidths=0.6, **colours)
     else:
         names = [plain(label) for label in model.labels] or ["row"]
         for code, name in enumerate(names):
-            entry = _entry(name) if len(names) <= len(COLOURS) else {}
-            style = {"color": _colour(code), "marker": MARKERS[code % len(MARKERS)], "linewidths": 0, "zorder": 2}
+            entry = legend_entry(name) if len(names) <= len(COLOURS) else {}
+            style = {"color": colour(code), "marker": MARKERS[code % len(MARKERS)], "linewidths": 0, "zorder": 2}
             ax.scatter(*points[target == code].T, s=size, **style, **entry)
         _regions(ax, model, across, up, *_grid_margins(model, grid, threads))
     _ring(ax, points[is_vector], len(points))
@@ -139,17 +122,17 @@ def _regions(ax: Any, model: Model, across: Array, up: Array, codes: Array, marg
     for code in np.unique(codes).tolist() if has_classes else [1]:
         # Signed by the side, the margin passes smoothly through 0, which gives a line without steps.
         field = np.where(codes == code, 1, -1) * np.maximum(margins, 1e-3 if len(model.labels) > 2 else 0.0)
-        colour = _colour(code if has_classes else 0)
+        shade = colour(code if has_classes else 0)
         if field.max() > 0:
-            ax.contourf(across, up, field, [0, field.max()], colors=[colour], alpha=0.09, zorder=0)
+            ax.contourf(across, up, field, [0, field.max()], colors=[shade], alpha=0.09, zorder=0)
         for level, style, width in [(0, "solid", 1.2), (1, "dashed", 0.8)][: 1 + has_classes]:
             if field.min() < level < field.max():
                 ax.contour(
-                    across, up, field, [level], colors=[colour if level else INK], linestyles=style, linewidths=width
+                    across, up, field, [level], colors=[shade if level else INK], linestyles=style, linewidths=width
                 )
-    ax.plot([], [], color=INK, linewidth=1.2, **_entry("boundary"))
+    ax.plot([], [], color=INK, linewidth=1.2, **legend_entry("boundary"))
     if has_classes:
-        ax.plot([], [], color=INK, linewidth=0.8, linestyle="dashed", **_entry("margin"))
+        ax.plot([], [], color=INK, linewidth=0.8, linestyle="dashed", **legend_entry("margin"))
 
 
 def _curve(ax: Any, findings: Findings, threads: int | None) -> None:
@@ -157,13 +140,13 @@ def _curve(ax: Any, findings: Findings, threads: int | None) -> None:
     across = _span(points[:, 0])
     values, epsilon = model.decision_function(across[:, None], threads), tube(model)
     dots = np.column_stack([points, np.asarray(target)])
-    ax.scatter(*dots.T, s=_dot_size(len(dots)), color=COLOURS[0], linewidths=0, **_entry("row"))
-    ax.plot(across, values, color=INK, linewidth=1.2, **_entry("prediction"))
+    ax.scatter(*dots.T, s=dot_size(len(dots)), color=COLOURS[0], linewidths=0, **legend_entry("row"))
+    ax.plot(across, values, color=INK, linewidth=1.2, **legend_entry("prediction"))
     if epsilon > 0:
         style = {"color": COLOURS[1], "alpha": 0.3, "linewidth": 0, "zorder": 0}
-        ax.fill_between(across, values - epsilon, values + epsilon, **style, **_entry("tube"))
+        ax.fill_between(across, values - epsilon, values + epsilon, **style, **legend_entry("tube"))
     _ring(ax, dots[is_vector], len(dots))
-    ax.set(xlabel=_feature_names(model)[0], ylabel=_target_name(model))
+    ax.set(xlabel=_feature_names(model)[0], ylabel=target_name(model))
 
 
 def _distribution(ax: Any, findings: Findings) -> None:
@@ -172,7 +155,7 @@ def _distribution(ax: Any, findings: Findings) -> None:
     labels = [plain(label) for label in model.labels]
     values = table["residual" if model.is_regression else "functional_margin"]
     if model.is_regression:
-        marks, name = [-tube(model), tube(model)] if tube(model) > 0 else [], f"{_target_name(model)} - prediction"
+        marks, name = [-tube(model), tube(model)] if tube(model) > 0 else [], f"{target_name(model)} - prediction"
     else:
         marks, name = ([1.0], "functional margin y f(x)") if labels else ([], "score; outliers are below 0")
     if len(labels) > 3:
@@ -182,15 +165,15 @@ def _distribution(ax: Any, findings: Findings) -> None:
         edges = np.histogram_bin_edges(np.concatenate([values, marks, [0.0]]), int(np.clip(values.size**0.5, 20, 60)))
         for code, (label, group) in enumerate(groups.items()):
             heights = np.histogram(group, edges)[0]
-            ax.stairs(heights, edges, fill=True, color=_colour(code), alpha=0.25)
-            ax.stairs(heights, edges, color=_colour(code), linewidth=1.2, **(_entry(label) if labels else {}))
+            ax.stairs(heights, edges, fill=True, color=colour(code), alpha=0.25)
+            ax.stairs(heights, edges, color=colour(code), linewidth=1.2, **(legend_entry(label) if labels else {}))
         ax.set_ylabel("rows")
     if not model.is_regression:
-        ax.axvline(0, color=INK, linewidth=1.2, **_entry("boundary"))
+        ax.axvline(0, color=INK, linewidth=1.2, **legend_entry("boundary"))
     for at, mark in enumerate(marks):
-        entry = {} if at else _entry("margin" if labels else "tube")
+        entry = {} if at else legend_entry("margin" if labels else "tube")
         ax.axvline(mark, color=INK, linewidth=0.8, linestyle="dashed", **entry)
-    ax.set_xlabel(name + " against the closest rival" * (len(labels) > 2))
+    ax.set_xlabel(f"{name} against the closest rival" if len(labels) > 2 else name)
 
 
 def _boxes(ax: Any, labels: list[str], groups: list[Array]) -> None:
@@ -202,8 +185,8 @@ def _boxes(ax: Any, labels: list[str], groups: list[Array]) -> None:
             ax.plot([least, most], [at, at], color=COLOURS[0], linewidth=0.8)
             ax.barh(at, high - low, 0.6, low, color=COLOURS[4], zorder=2)
             ax.plot([median, median], [at - 0.3, at + 0.3], color=INK, linewidth=1)
-    ax.plot([], [], color=COLOURS[4], linewidth=6, **_entry("quartiles"))
-    ax.plot([], [], color=COLOURS[0], linewidth=0.8, **_entry("range"))
+    ax.plot([], [], color=COLOURS[4], linewidth=6, **legend_entry("quartiles"))
+    ax.plot([], [], color=COLOURS[0], linewidth=0.8, **legend_entry("range"))
     step = 1 + len(labels) // 130
     ax.set_yticks(range(0, len(labels), step), labels[::step])
     ax.set(ylim=(len(labels) - 0.4, -0.6), ylabel="class")
