@@ -16,6 +16,8 @@ _HOMES = {
     "LinearSVR": "estimators.linear",
     "SVCCV": "estimators.search",
     "SVRCV": "estimators.search",
+    "train": "api.functions",
+    "tune": "api.functions",
     "Model": "model.model",
     "load": "model.model_file",
     "fit_parquet": "cluster.training",

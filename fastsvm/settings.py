@@ -14,8 +14,13 @@ TASKS = ("classify", "regress", "outliers")
 KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian")
 DECISIONS = ("scores", "probable")
 SCALINGS = ("standard", "range", "none")
-# By task. The first is the default.
-METRICS = {"classify": ("accuracy", "balanced_accuracy", "f1", "auc"), "regress": ("r2", "rmse", "mae")}
+METRICS = {
+    "classify": (
+        *("accuracy", "balanced_accuracy", "f1", "macro_f1", "mcc"),
+        *("auc", "average_precision", "log_loss", "brier"),
+    ),
+    "regress": ("r2", "rmse", "mae"),
+}
 # 1 / (sum of the column variances); 1 / (columns * variance of all values); 1 / columns
 GAMMA_RULES = ("variance", "scale", "auto")
 

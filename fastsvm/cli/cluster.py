@@ -4,12 +4,9 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
-
-if TYPE_CHECKING:
-    from fastsvm.search.running import Workers
 
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS|local", help="Run on a Dask cluster; local starts one on this machine."
@@ -33,15 +30,3 @@ def cluster_client(options: dict[str, Any]) -> Iterator[Any]:
                 yield client
     finally:
         logging.disable(level)
-
-
-@contextmanager
-def search_workers(client: Any) -> Iterator["Workers | None"]:
-    """Where trials and folds run: None for this process."""
-    if client is None:
-        yield None
-        return
-    from fastsvm.cluster.trials import trial_workers
-
-    with trial_workers(client) as workers:
-        yield workers

@@ -4,9 +4,10 @@ from typing import Any, get_args
 
 import click
 
-from fastsvm.cli.options import given_fields, together
+from fastsvm.api.request import given_fields
+from fastsvm.cli.options import together
 from fastsvm.settings import TASKS
-from fastsvm.tables.options import Format, ReadOptions, Roles
+from fastsvm.tables.options import Format, ReadOptions
 
 reading_options = together(
     click.option("--format", type=click.Choice(get_args(Format)), help="Default: told from the content."),
@@ -32,7 +33,3 @@ column_options = together(
 
 def read_options(options: dict[str, Any]) -> ReadOptions:
     return ReadOptions(**given_fields(ReadOptions, options))
-
-
-def roles(options: dict[str, Any]) -> Roles:
-    return Roles(**given_fields(Roles, options))

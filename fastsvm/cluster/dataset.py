@@ -9,12 +9,11 @@ from fastsvm.arrays import Array, Matrix
 from fastsvm.cluster.parquet import Span, is_stored
 from fastsvm.cluster.rows import stack
 from fastsvm.errors import DataError
-from fastsvm.files import PathLike
 from fastsvm.preprocess.encoding import Column, Encoding
 from fastsvm.tables.columns.features import Values, build_matrix, learn_column, read_column, take
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.dataset import Dataset, read_dataset
-from fastsvm.tables.io.readers import read_table
+from fastsvm.tables.io.readers import is_path, read_table
 from fastsvm.tables.io.source import open_source
 from fastsvm.tables.options import ReadOptions, Roles
 from fastsvm.tables.training import TrainingTable
@@ -66,16 +65,16 @@ class StoredDataset(Dataset):
 
     def learn_encoding(self, subset: Array | None = None) -> Encoding:
         assert subset is None
-        return self._template
+        return self.template
 
     def matrix(self, encoding: Encoding, subset: Array | None = None, counts: Counts | None = None) -> Any:
         assert subset is None
         return StoredMatrix(self._features, self.rows, encoding, counts or Counts())
 
 
-def survey(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
+def survey(path: Any, options: ReadOptions, roles: Roles) -> Dataset:
     """As `read_dataset`, but the features of Parquet stay where they are."""
-    if is_stored(path):
+    if is_path(path) and is_stored(path):
         with open_source(path, options) as source:
             if source.format == "parquet":
                 span = Span.whole(source, read_table(source, options))
@@ -96,7 +95,7 @@ def _survey(table: TrainingTable, span: Span) -> StoredDataset:
     template = table.template(table.features(learn))
     encoding = replace(template, columns=tuple(columns), width=sum(column.width for column in columns))
     labels = target.task, target.values, target.classes
-    return StoredDataset(*labels, weights, groups, target.rows, table.notes, encoding, span)
+    return StoredDataset(*labels, weights, groups, target.rows, table.notes, encoding, span, table.row_count)
 
 
 def add_counts(total: Counts, part: Counts) -> None:

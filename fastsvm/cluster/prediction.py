@@ -1,8 +1,7 @@
 """Predictions as tasks. Workers read Parquet themselves, piece by piece; other formats pass through the driver."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from fastsvm.cluster.connection import Client, workers
 from fastsvm.cluster.dataset import add_counts
@@ -10,12 +9,14 @@ from fastsvm.cluster.parquet import Span, is_stored
 from fastsvm.cluster.tasks import in_order, task_threads
 from fastsvm.files import PathLike
 from fastsvm.model.model import Model
-from fastsvm.model.predictions import prediction_columns
 from fastsvm.tables.batches import Batch, read_batches, table_batches
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.io.readers import read_table
 from fastsvm.tables.io.source import open_source
 from fastsvm.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from fastsvm.api.predictions import Query
 
 AHEAD = 2  # pieces under way for each thread of the cluster, which bounds the driver's memory
 LEAST_ROWS = 4096  # to aim at in a piece
@@ -23,18 +24,10 @@ MOST_ROWS = 1 << 18
 PIECE_CELLS = 1 << 22  # of output
 
 
-@dataclass(frozen=True)
-class Query:
-    model: Model
-    keep: Sequence[str] = ()
-    scores: bool = False
-    proba: bool = False
-
-
 def predict_parts(
-    client: Client, query: Query, path: PathLike, options: ReadOptions, counts: Counts
+    client: Client, query: "Query", path: PathLike, options: ReadOptions, counts: Counts
 ) -> Iterator[dict[str, Any]]:
-    """The columns of `prediction_columns` for consecutive rows, in order."""
+    """The query's columns for consecutive rows, in order."""
     model = query.model
     ahead = AHEAD * sum(workers(client).values())
     span = _span(path, options, model)
@@ -42,8 +35,7 @@ def predict_parts(
     if span is None or not span.stop:
         items = read_batches(path, options, model.encoding, counts, query.keep, False, model.batch_rows, model.classes)
     else:
-        width = 1 + len(query.keep) + (query.scores + query.proba) * model.machines.counts.size
-        items = span.pieces(min(max(LEAST_ROWS, span.stop // ahead + 1), MOST_ROWS, max(1, PIECE_CELLS // width)))
+        items = span.pieces(min(max(LEAST_ROWS, span.stop // ahead + 1), MOST_ROWS, max(1, PIECE_CELLS // query.width)))
     for parts, mended in in_order(client, _predict, query, items, ahead):
         add_counts(counts, mended)
         yield from parts
@@ -58,7 +50,7 @@ def _span(path: PathLike, options: ReadOptions, model: Model) -> Span | None:
         return Span.whole(source, read_table(source, options, trained=model.encoding))
 
 
-def _predict(query: Query, item: Span | Batch) -> tuple[list[dict[str, Any]], Counts]:
+def _predict(query: "Query", item: Span | Batch) -> tuple[list[dict[str, Any]], Counts]:
     model = query.model
     counts = Counts()
     threads = task_threads()
@@ -69,5 +61,5 @@ def _predict(query: Query, item: Span | Batch) -> tuple[list[dict[str, Any]], Co
         batches = table_batches(table, model.encoding, counts, query.keep, False, model.batch_rows, model.classes)
     for batch in batches:
         threads.check()
-        parts.append(prediction_columns(model, batch, query.scores, query.proba, threads.count))
+        parts.append(query.columns(batch, threads.count))
     return parts, counts

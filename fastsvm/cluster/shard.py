@@ -14,8 +14,9 @@ from fastsvm.cluster.state import RemoteRows, ShardGram, ShardState, Share
 from fastsvm.errors import ClusterError, FastsvmError
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.tile.layout import Rows, SparseLayout
+from fastsvm.preprocess.columns import DenseColumns
 from fastsvm.preprocess.fingerprint import row_keys
-from fastsvm.preprocess.scaling import DenseColumns, Scaling
+from fastsvm.preprocess.scaling import Scaling
 from fastsvm.runtime.threads import Threads
 from fastsvm.tables.counts import Counts
 

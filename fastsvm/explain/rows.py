@@ -66,7 +66,7 @@ def _batches(model: Model, path: str, options: ReadOptions, counts: Counts) -> I
         except DataError:  # new rows need no weights; any other fault comes again below
             if path == "-":
                 raise
-    return read_batches(path, options, encoding, counts, with_target=has_target, most_rows=BATCH_ROWS)
+    return read_batches(path, options, encoding, counts, (), has_target, BATCH_ROWS, model.classes, skip_totals=True)
 
 
 def _score(model: Model, batch: Batch, first: int, threads: Threads) -> Rows:
@@ -87,8 +87,7 @@ def _score(model: Model, batch: Batch, first: int, threads: Threads) -> Rows:
 
 
 def without_padding(model: Model, rows: Rows) -> Iterator[Rows]:
-    """Less what training may have left out but prediction reads: a last line of totals, or outliers' empty rows."""
-    yield rows.take(slice(-1))
+    """Less what training may have left out but prediction reads: the empty rows of a table without a target."""
     if not model.has_target and model.encoding.columns is not None:
         cells = [
             [category == "" for category in column.categories]
@@ -98,4 +97,3 @@ def without_padding(model: Model, rows: Rows) -> Iterator[Rows]:
         ]
         is_filled = rows.keys != row_keys(model.scaled(np.concatenate(cells, dtype=np.float64)[None]))[0]
         yield rows.take(is_filled)
-        yield rows.take(is_filled).take(slice(-1))

@@ -94,9 +94,3 @@ class _Members(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self._entries)
-
-
-def load(path: PathLike) -> Any:  # TEMPORARY
-    from fastsvm.model import model_file
-
-    return model_file.load(path)

@@ -1,76 +1,62 @@
-"""A model's predictions for a file, measured against the file's target."""
+"""The figures that `evaluate` and a hold-out report, each beside that of the best constant guess."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from fastsvm.arrays import Array
-from fastsvm.errors import DataError
-from fastsvm.model import metrics
-from fastsvm.model.answers import Answers
-from fastsvm.model.metrics import Comparison
+from fastsvm.model.intervals import half_width, supports
+from fastsvm.model.metrics import MEASURES, Comparison, precisions, recalls
 from fastsvm.model.model import Model
 from fastsvm.settings import METRICS
-from fastsvm.tables.batches import Batch, target_codes, target_values
-from fastsvm.tables.columns.labels import MISSING, UNKNOWN
+
+# A warning names the first of these by which a model is no better than the constant guess.
+TELLING = ("balanced_accuracy", "auc", "r2", "log_loss")
 
 
-def evaluate(model: Model, batches: Iterable[Batch], threads: int | None = None) -> dict[str, Any]:
-    """Rows without a target are left out. A label that the model lacks counts as a class that it never predicts."""
-    if not model.has_target:
-        labels = np.concatenate([model.predict(batch.matrix, threads) for batch in batches])
-        _require_rows(labels.size)
-        return {"n_samples": labels.size, "outlier_share": float(np.mean(labels < 0))}
-    rows, without_target = _compare(model, batches, threads)
-    result: dict[str, Any] = {"n_samples": rows.actual.size, "n_without_target": without_target}
-    if model.classes is not None:
-        result |= _by_class(model, rows)
-    return result | {name: metrics.MEASURES[name].of(rows) for name in METRICS[model.settings.task]}
+def summarise(model: Model, rows: Comparison, labels: list[str], level: float) -> dict[str, Any]:
+    """`labels` are those of the first class codes, and `level` is that of any intervals."""
+    has_probabilities = rows.answers.probabilities is not None
+    names = [
+        name for name in METRICS[model.settings.task] if has_probabilities or not MEASURES[name].needs_probabilities
+    ]
+    result = {"n_samples": rows.actual.size, **measured(rows, names)}
+    if labels:
+        result |= _by_class(model, rows, labels)
+    if supports(model.errors, level):
+        is_covered = np.abs(rows.actual - rows.answers.predicted) <= half_width(model.errors, level)
+        result |= {"interval": level, "coverage": rows.mean(is_covered)}
+    return result
 
 
-def _compare(model: Model, batches: Iterable[Batch], threads: int | None) -> tuple[Comparison, int]:
-    """The rows that have a target, and how many have none."""
-    actual, answers, weights = [], [], []
-    without_target = 0
-    for batch in batches:
-        target, is_known = _target(model, batch)
-        without_target += int(np.count_nonzero(~is_known))
-        matrix = batch.matrix if is_known.all() else batch.matrix[is_known.nonzero()[0]]
-        actual.append(target[is_known])
-        answers.append(model.answers(matrix, True, model.settings.probability, threads))
-        weights.append(np.ones(matrix.shape[0]) if batch.weights is None else batch.weights[is_known])
-    classes = 0 if model.classes is None else model.classes.size + 1
-    rows = Comparison(np.concatenate(actual), Answers.join(answers), np.concatenate(weights), classes)
-    _require_rows(rows.weights.sum())
-    return rows, without_target
+def measured(rows: Comparison, names: list[str]) -> dict[str, Any]:
+    figures = {name: MEASURES[name].of(rows) for name in names}
+    return figures | {"baseline": {name: MEASURES[name].baseline(rows) for name in names}}
 
 
-def _target(model: Model, batch: Batch) -> tuple[Array, Array]:
-    """Values or class codes, and which rows have one. All labels that the model lacks share one more code."""
-    assert batch.target is not None
-    if model.classes is None:
-        values = target_values(batch.target)
-        return values, ~np.isnan(values)
-    codes = target_codes(batch.target, model.classes)
-    return np.where(codes == UNKNOWN, model.classes.size, codes), codes != MISSING
-
-
-def _by_class(model: Model, rows: Comparison) -> dict[str, Any]:
-    count = len(model.labels)
-    is_unknown = rows.actual == count
-    if is_unknown.all():
-        raise DataError("None of the file's labels is one of the model's classes. Is this the right file or target?")
+def _by_class(model: Model, rows: Comparison, labels: list[str]) -> dict[str, Any]:
+    count = len(labels)
     cell_type = int if (rows.weights == 1).all() else float
-    return {
-        "n_unknown_labels": int(is_unknown.sum()),
-        "classes": model.labels,
-        "precision": metrics.precisions(rows)[:count].tolist(),
-        "recall": metrics.recalls(rows)[:count].tolist(),
+    result = {
+        "n_unknown_labels": int(np.count_nonzero(rows.actual >= count)),
+        "classes": labels,
+        "precision": precisions(rows)[:count].tolist(),
+        "recall": recalls(rows)[:count].tolist(),
         "confusion_matrix": rows.confusion[:count, :count].astype(cell_type).tolist(),
     }
+    if rows.positive is not None:
+        result |= {"positive": labels[rows.positive], "threshold": model.threshold}
+    return result
 
 
-def _require_rows(amount: float) -> None:
-    if not amount:
-        raise DataError("The file has no row to evaluate: each needs a target, and a weight above 0 if it has one.")
+def baseline_warnings(result: dict[str, Any], kind: str = "") -> list[str]:
+    """For a result of `summarise`. `kind` says what rows it is of."""
+    baseline = result.get("baseline", {})
+    names = [name for name in TELLING if name in baseline]
+    if "accuracy" in baseline and not result.get("threshold"):  # a threshold gives up accuracy on purpose
+        names.insert(0, "accuracy")
+    failed = [name for name in names if not MEASURES[name].beats(result[name], baseline[name])]
+    return [no_better(f"{kind}{failed[0]}", result[failed[0]], baseline[failed[0]])] if failed else []
+
+
+def no_better(name: str, score: float, baseline: float) -> str:
+    return f"The {name}, {score:.4g}, is no better than the {baseline:.4g} of a constant guess."

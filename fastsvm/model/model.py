@@ -1,17 +1,21 @@
 """A trained model, with all that it needs to go from a user's table to predictions."""
 
+import math
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix, distinct, is_sparse
+from fastsvm.errors import ModelError
 from fastsvm.files import PathLike
 from fastsvm.kernels.function import Kernel
 from fastsvm.model.answers import Answers, answer, class_probabilities, classes_by_score, decision_values
-from fastsvm.model.inputs import as_matrix
+from fastsvm.model.inputs import Inputs
+from fastsvm.model.intervals import half_width
 from fastsvm.model.machines import Machines
 from fastsvm.model.report import Report
 from fastsvm.model.scorer_choice import choose_scorer
@@ -20,7 +24,10 @@ from fastsvm.preprocess.encoding import Encoding
 from fastsvm.preprocess.scaling import Scaling
 from fastsvm.runtime.resources import usable_cores
 from fastsvm.runtime.threads import Threads
-from fastsvm.settings import Settings
+from fastsvm.settings import Settings, check_number
+
+if TYPE_CHECKING:
+    from fastsvm.explain.reasons import Contributions
 
 Result = TypeVar("Result")
 
@@ -32,9 +39,9 @@ _ONE_THREAD = Threads()
 class Model:
     """A fitted SVM with its preparation of the columns, as `fastsvm.load` returns it.
 
-    In every method, `data` is an array, a sparse matrix, a DataFrame or an Arrow table, in the user's units, and
-    `n_jobs` is the number of threads, by default all usable cores. `classes` has the labels, `settings` what was
-    fitted, and `report` the proof of optimality.
+    In every method, `data` is an array, a sparse matrix, a DataFrame, an Arrow table, a record or a list of records, in
+    the user's units. `n_jobs` is the number of threads, by default all usable cores. `classes` has the labels,
+    `settings` what was fitted, and `report` the proof of optimality.
     """
 
     settings: Settings
@@ -51,6 +58,8 @@ class Model:
     threshold: float = 0.0  # of two classes: the least score that means the second
     positive: int | None = None  # of two classes: the one that recall and precision refer to, where that is settled
     errors: Array | None = None  # of a regression: evenly spaced quantiles of |out-of-fold error|, for intervals
+
+    results: dict[str, Any] = field(default_factory=dict)  # from `train` or `tune`: the keys of --json. Not saved
 
     def predict(self, data: Any, n_jobs: int | None = None) -> Array:
         """Labels, values, or 1 for an inlier and -1 for an outlier."""
@@ -70,6 +79,46 @@ class Model:
             return class_probabilities(self, self._scores(matrix, threads), threads)
 
         return self._joined(data, n_jobs, work)
+
+    def predict_interval(self, data: Any, level: float = 0.9, n_jobs: int | None = None) -> tuple[Array, Array]:
+        """Lower and upper ends that hold about that share of the true values. Needs training with intervals=True."""
+        half = half_width(self.errors, level)
+        values = self.predict(data, n_jobs)
+        return values - half, values + half
+
+    def with_threshold(self, threshold: float) -> "Model":
+        """The same model of two classes, but with this as the least score that means the second class."""
+        check_number("A threshold", threshold, "a finite score", -math.inf, math.inf)
+        if len(self.labels) != 2:
+            raise ModelError("A threshold is for a model of two classes.")
+        return replace(self, threshold=float(threshold), settings=replace(self.settings, decide="scores"), results={})
+
+    def evaluate(
+        self,
+        data: Any,
+        target: str | None = None,
+        positive: object = None,
+        interval: float | None = None,
+        n_jobs: int | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """The keys of `fastsvm evaluate --json`, for a path, a DataFrame or an Arrow table that holds the target.
+
+        The arguments are the command's options. Its notes and warnings are also issued as warnings.
+        """
+        from fastsvm.api.evaluation import evaluate
+        from fastsvm.api.request import reading_options
+
+        results = evaluate(self, data, reading_options(reading), target, positive, interval, n_jobs).results
+        for message in (*results["notes"], *results["warnings"]):
+            warnings.warn(message, stacklevel=2)
+        return results
+
+    def contributions(self, data: Any, n_jobs: int | None = None) -> "Contributions":
+        """How much each column moved each row's score from that of a typical training row: exact Shapley values."""
+        from fastsvm.explain.reasons import contributions
+
+        return contributions(self, self.inputs.matrix(data), n_jobs)
 
     def machine_scores(self, data: Any, n_jobs: int | None = None) -> Array:
         """A column for each machine, such as a pair of classes, before any vote or change of units."""
@@ -126,6 +175,10 @@ class Model:
     def scorer(self) -> Scorer:
         return choose_scorer(self.machines, self.kernel)
 
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.encoding, self.classes)
+
     def scaled(self, matrix: Matrix) -> Matrix:
         """Encoded rows in the units of the support vectors."""
         return matrix if self.scaling is None else self.scaling.apply(matrix)
@@ -154,7 +207,7 @@ class Model:
     def _in_batches(self, data: Any, n_jobs: int | None, work: Callable[[Matrix, Threads], Result]) -> list[Result]:
         """`work` gets scaled rows."""
         takes_anything = self.kernel.function is not None and isinstance(data, np.ndarray)
-        matrix = data if takes_anything else as_matrix(data, self.encoding)
+        matrix = data if takes_anything else self.inputs.matrix(data)
         count = matrix.shape[0]
         if count <= 1:
             return [work(self.scaled(matrix), _ONE_THREAD)]

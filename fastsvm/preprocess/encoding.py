@@ -24,6 +24,10 @@ class Column:
     def width(self) -> int:
         return (self.size or 1) if self.categories is None else len(self.categories)
 
+    @property
+    def is_one_number(self) -> bool:
+        return self.categories is None and self.size is None
+
     def feature_names(self) -> list[str]:
         if self.categories is not None:
             return [f"{self.name}={category or '(missing)'}" for category in self.categories]

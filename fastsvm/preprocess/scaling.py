@@ -11,7 +11,6 @@ from fastsvm.errors import DataError, SettingsError
 from fastsvm.limits import MAX_DENSE_COLUMNS
 from fastsvm.preprocess.columns import (
     Columns,
-    DenseColumns,  # noqa: F401 TEMPORARY
     columns_of,
     rows_at_hand,
 )

@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import Prepared, TrainingData, prepare
 from fastsvm.fit.trainer import CACHES, Trainer
 from fastsvm.kernels.cache import is_worth_caching
-from fastsvm.model.metrics import MEASURES
-from fastsvm.search.folds import Fold, bands, make_folds
+from fastsvm.model.answers import Answers
+from fastsvm.model.evaluation import no_better
+from fastsvm.model.metrics import MEASURES, Comparison, rarer_class
+from fastsvm.search.folds import Fold, bands, forward_folds, make_folds
 from fastsvm.search.held_out import Source
+from fastsvm.search.out_of_fold import OutOfFold
 from fastsvm.search.plan import Plan, Point
 from fastsvm.search.running import Meter, Workers, run_elsewhere, run_here, until
 from fastsvm.search.trials import Outcome, Study, Task, Trial
@@ -32,33 +36,61 @@ def whole(source: Source) -> TrainingData:
 
 
 class Validation:
-    """Data or settings that no fit could use are refused on construction."""
+    """Data or settings that no fit could use are refused on construction.
 
-    def __init__(self, source: Source, settings: Settings, plan: Plan, job: Job, workers: Workers | None) -> None:
-        self.metric, self.job, self.workers = plan.metric_for(settings.task), job, workers
-        self.sign = -1 if isinstance(self.metric, str) and MEASURES[self.metric].is_loss else 1
+    With `keeps_answers`, `out_of_fold` has the scores and any probabilities of the last trial to finish.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        plan: Plan,
+        job: Job,
+        workers: Workers | None = None,
+        keeps_answers: bool = False,
+    ) -> None:
+        self.metric = plan.metric_for(settings.task)
+        self.measure = MEASURES[self.metric] if isinstance(self.metric, str) else None
+        self.sign = -1 if self.measure and self.measure.is_loss else 1
+        self.plan = plan
+        self.job = job
+        self.workers = workers
+        self.keeps_answers = keeps_answers
         self.deadline = job.deadline
         self.meter = Meter()
         self.notes: list[str] = []
-        data = prepare(whole(source), settings)
-        formulation_of(settings).check(data)
-        strata = bands(data.target) if data.classes is None else data.target
-        folds = self._folds(plan, data, strata)
-        memory, self._at_most = _budget(data, job)
-        # The folds decide as the saved model will, and have probabilities only where those affect the score.
-        ranks_by_probability = self.metric == "auc" and data.classes is not None and data.classes.size > 2
-        probability = settings.probability and (settings.decide == "probable" or ranks_by_probability)
-        settings = replace(settings, scale=data.settings.scale, probability=probability)
-        self.study = Study(source, settings, folds, strata, self.metric, memory)
-        self.rows = round(sum(fold.training.size for fold in folds) / len(folds))  # that a fold trains on
+        self.out_of_fold: OutOfFold | None = None
         self._outcomes: dict[tuple[Point, float], list[Outcome | None]] = {}
         self._trials: dict[tuple[Point, float], Trial] = {}
 
-    def _folds(self, plan: Plan, data: Prepared, strata: Any) -> list[Fold]:
+        data = prepare(whole(source), settings)
+        formulation_of(settings).check(data)
+        strata = bands(data.target) if data.classes is None else data.target
+        folds = self._folds(data, strata)
+        self.rows = round(sum(fold.training.size for fold in folds) / len(folds))  # that a fold trains on
+        memory, self._at_most = _budget(data, job)
+        needs_scores = keeps_answers or plan.threshold is not None or bool(self.measure and self.measure.needs_scores)
+        probability = settings.probability and self._uses_probabilities(settings, source.classes)
+        settings = replace(settings, scale=data.settings.scale, probability=probability)
+        self.study = Study(source, settings, folds, strata, self.metric, memory, needs_scores)
+
+    def _uses_probabilities(self, settings: Settings, classes: Array | None) -> bool:
+        """The folds answer as the saved model will, but fit no probabilities that nothing would read."""
+        if settings.decide == "probable" or self.keeps_answers:
+            return True
+        has_many_classes = classes is not None and classes.size > 2
+        return bool(
+            self.measure and (self.measure.needs_probabilities or (self.measure.needs_scores and has_many_classes))
+        )
+
+    def _folds(self, data: Prepared, strata: Array) -> list[Fold]:
         """A row of weight 0 is in no fold."""
-        used = data.weights > 0
+        plan, used = self.plan, data.weights > 0
         if isinstance(plan.folds, Sequence):
             folds = [Fold(training[used[training]], held_out[used[held_out]]) for training, held_out in plan.folds]
+        elif plan.ordered:
+            folds = forward_folds(np.flatnonzero(used), plan.groups, plan.folds)
         else:
             folds = make_folds(np.flatnonzero(used), strata, plan.groups, plan.folds, data.settings.seed)
         kept = [fold for fold in folds if fold.training.size and fold.held_out.size]
@@ -70,6 +102,30 @@ class Validation:
             self.notes.append(f"Left out {counted(len(folds) - len(kept), 'fold')} with one class or no rows.")
         return kept
 
+    @cached_property
+    def baseline(self) -> float:
+        """The score of the best constant guess in each fold, averaged as a trial's is."""
+        if self.measure is None:
+            return math.nan
+        no_answers = Answers(np.zeros(0))
+        scores = [self.measure.baseline(self._comparison(fold, no_answers)) for fold in self.study.folds]
+        defined = [score for score in scores if math.isfinite(score)]
+        return float(np.mean(defined)) if defined else math.nan
+
+    @cached_property
+    def _positive(self) -> int | None:
+        source = self.study.source
+        if source.classes is None or source.target is None or source.classes.size != 2:
+            return None
+        return rarer_class(source.target, source.weights) if self.plan.positive is None else self.plan.positive
+
+    def _comparison(self, fold: Fold, answers: Answers) -> Comparison:
+        source, rows = self.study.source, fold.held_out
+        assert source.target is not None
+        weights = np.ones(rows.size) if source.weights is None else source.weights[rows]
+        classes = 0 if source.classes is None else source.classes.size
+        return Comparison(source.target[rows], answers, weights, classes, self._positive)
+
     @property
     def trials(self) -> list[Trial]:
         """In the order in which they were asked for."""
@@ -78,7 +134,17 @@ class Validation:
     def ranking(self, share: float | None = None) -> list[Trial]:
         """The trials with a score: on more rows first, then the converged, then the better, then the earlier."""
         scored = [trial for trial in self.trials if not math.isnan(trial.score) and share in (None, trial.share)]
-        return sorted(scored, key=lambda trial: (-trial.share, trial.status != "converged", -self.sign * trial.score))
+        return sorted(scored, key=self.rank_of)
+
+    def rank_of(self, trial: Trial) -> tuple[float, bool, float]:
+        return -trial.share, trial.status != "converged", -self.sign * trial.score
+
+    def baseline_warnings(self) -> list[str]:
+        best = self.best
+        gives_up_accuracy = self.metric == "accuracy" and self.plan.threshold is not None  # on purpose
+        if best is None or self.measure is None or gives_up_accuracy or self.measure.beats(best.score, self.baseline):
+            return []
+        return [no_better(f"cross-validated {self.metric}", best.score, self.baseline)]
 
     @property
     def best(self) -> Trial | None:
@@ -125,8 +191,24 @@ class Validation:
         with self.meter.lock:
             self._outcomes[key][task.fold] = outcome
             self.meter.done += Meter.work(task.share)
-            if None not in self._outcomes[key]:
-                self._trials[key] = Trial.of(*key, list(filter(None, self._outcomes[key])))
+            outcomes = [outcome for outcome in self._outcomes[key] if outcome is not None]
+            if len(outcomes) < len(self.study.folds):
+                return
+            self._outcomes[key] = []  # frees the answers
+        self._trials[key] = Trial.of(*key, self._scored(outcomes))
+
+    def _scored(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """A finished trial's outcomes, each with its fold's score."""
+        answers = [outcome.answers for outcome in outcomes if outcome.answers is not None]
+        if self.measure is None or len(answers) < len(outcomes):
+            return outcomes
+        folds = self.study.folds
+        out_of_fold = OutOfFold([fold.held_out for fold in folds], list(map(self._comparison, folds, answers)))
+        out_of_fold = out_of_fold.decided_by(self.plan.threshold)
+        if self.keeps_answers:
+            self.out_of_fold = out_of_fold
+        scores = map(self.measure.of, out_of_fold.folds)
+        return [outcome._replace(score=score) for outcome, score in zip(outcomes, scores, strict=True)]
 
     def _report(self) -> None:
         if self.job.tracker and self.meter.is_due():

@@ -1,4 +1,4 @@
-"""Seeded folds and subsamples, in which every class has its share."""
+"""Folds, hold-outs and subsamples: seeded, with every class in its share; or forward in time."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from fastsvm.fit.folds import deal
 from fastsvm.wording import counted
 
 BANDS = 10  # that a regression target is cut into, to stand in for classes
+MOST_PARTS = 100  # that groups are spread over, of which a hold-out takes its share
 LEAST_PER_STRATUM = 10  # rows that a subsample keeps of a rare class
 
 
@@ -36,6 +37,39 @@ def make_folds(rows: Array, strata: Array, groups: Array | None, count: int, see
         fold_of_group = _place_groups(groups, strata, count, rng)
         fold_of = fold_of_group[groups]
     return [Fold(rows[fold_of != fold], rows[fold_of == fold]) for fold in range(count)]
+
+
+def forward_folds(rows: Array, groups: Array | None, count: int) -> list[Fold]:
+    """The rows are cut into `count` + 1 stretches. Each but the first is scored by a model of the rows before it."""
+    size = rows.size // (count + 1)
+    if not size:
+        raise DataError(f"{count:,} folds in time order need more rows than the {rows.size:,} here. Use fewer.")
+    starts = range(rows.size - count * size, rows.size, size)
+    return [_apart_by_group(rows[:start], rows[start : start + size], groups) for start in starts]
+
+
+def hold_out(rows: Array, strata: Array, groups: Array | None, share: float, ordered: bool, seed: int) -> Fold:
+    """About that share of the rows is held out: the last ones, or whole groups, or as many of each stratum."""
+    if ordered:
+        first = rows.size - round(share * rows.size)
+        return _apart_by_group(rows[:first], rows[first:], groups)
+    rng = np.random.default_rng(seed)
+    if groups is None:
+        part_count = rows.size
+        parts = deal(strata[rows], part_count, rng)
+    else:
+        groups = np.unique(groups[rows], return_inverse=True)[1]
+        part_count = min(int(groups.max()) + 1, MOST_PARTS)
+        parts = rng.permutation(part_count)[_place_groups(groups, strata[rows], part_count, rng)[groups]]
+    # Evenly spaced parts. In the order that they were dealt, those hold the same share of each stratum.
+    held = round(share * part_count)
+    is_held_out = (parts * held + part_count // 2) % part_count >= part_count - held
+    return Fold(rows[~is_held_out], rows[is_held_out])
+
+
+def _apart_by_group(earlier: Array, held_out: Array, groups: Array | None) -> Fold:
+    """A group that has rows on both sides loses those that would be trained on."""
+    return Fold(earlier if groups is None else earlier[~np.isin(groups[earlier], groups[held_out])], held_out)
 
 
 def _place_groups(groups: Array, strata: Array, count: int, rng: np.random.Generator) -> Array:

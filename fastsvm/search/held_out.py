@@ -1,5 +1,6 @@
-"""A fold's two sides as matrices, and a model's score on the side that it has not seen."""
+"""A fold's two sides as matrices, and a model's answers for the side that it has not seen."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -8,11 +9,9 @@ import numpy as np
 from fastsvm.arrays import Array, Matrix
 from fastsvm.fit.preparation import TrainingData
 from fastsvm.model.answers import Answers
-from fastsvm.model.metrics import MEASURES, Comparison
 from fastsvm.model.model import Model
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.runtime.threads import Threads
-from fastsvm.search.plan import Metric
 
 if TYPE_CHECKING:
     from fastsvm.tables.dataset import Dataset
@@ -29,31 +28,39 @@ class HeldOut(NamedTuple):
     classes: Array | None
     weights: Array | None
 
-    def score(self, model: Model, metric: Metric, threads: Threads) -> float:
-        """NaN where these rows leave the metric undefined."""
-        if not isinstance(metric, str):
-            target = self.target if self.classes is None else self.classes[self.target]
-            return float(metric(model, self.matrix, target, self.weights))
-        measure = MEASURES[metric]
-        weights = np.ones(self.target.size) if self.weights is None else self.weights
-        answers = self._answers(model, measure.needs_scores, threads)
-        if self.classes is None or model.classes is None:
-            return measure.of(Comparison(self.target, answers, weights))
-        # The model lacks any class that its training rows did. Such classes get codes after its own.
-        is_known = np.isin(self.classes, model.classes)
-        actual = np.argsort(~is_known, kind="stable").argsort()[self.target]
-        return measure.of(Comparison(actual, answers, weights, self.classes.size))
+    def score_by(self, scorer: Callable[..., float], model: Model) -> float:
+        """By a function of the user's."""
+        target = self.target if self.classes is None else self.classes[self.target]
+        return float(scorer(model, self.matrix, target, self.weights))
 
-    def _answers(self, model: Model, with_scores: bool, threads: Threads) -> Answers:
+    def answers(self, model: Model, with_scores: bool, threads: Threads) -> Answers:
+        """With the probabilities, if the model has any. Classes are those of all the rows."""
         count = self.target.size
         row_work = (1 + model.report.n_support) * (VALUE_WORK + self.matrix.size / count)
         step = max(96, int(BATCH_WORK / row_work))
-        with_proba = with_scores and model.settings.probability
         parts = []
         for start in range(0, count, step):
             threads.check()
-            parts.append(model.answers(self.matrix[start : start + step], with_scores, with_proba, threads.count))
-        return Answers.join(parts)
+            rows = self.matrix[start : start + step]
+            parts.append(model.answers(rows, with_scores, model.settings.probability, threads.count))
+        answers = Answers.join(parts)
+        if self.classes is None or model.classes is None or model.classes.size == self.classes.size:
+            return answers
+        return _among_all_classes(answers, np.isin(self.classes, model.classes))
+
+
+def _among_all_classes(answers: Answers, is_known: Array) -> Answers:
+    """A model lacks any class that its training rows did. That class has the lowest score, and no chance."""
+
+    def widened(values: Array | None, filler: float) -> Array | None:
+        if values is None:
+            return None
+        table = np.full((len(values), is_known.size), filler)
+        table[:, is_known] = np.column_stack([-values, values]) if values.ndim == 1 else values
+        return table
+
+    predicted = is_known.nonzero()[0][answers.predicted]
+    return Answers(predicted, widened(answers.scores, -np.inf), widened(answers.probabilities, 0.0))
 
 
 def split(source: Source, training: Array, held_out: Array, precomputed: bool) -> tuple[TrainingData, HeldOut]:

@@ -19,6 +19,7 @@ from fastsvm.settings import Settings
 from fastsvm.wording import counted
 
 SEARCH_SHARE = 0.8  # of a time limit; the rest is kept for the refit
+FOLDS_SHARE = 0.9  # by when the folds behind a threshold or intervals must have ended
 
 
 class Search(Validation):
@@ -31,10 +32,11 @@ class Search(Validation):
         self.settings, self.parameters = settings, tuned_parameters(settings, plan)
         super().__init__(source, settings, plan, job, workers)
         self.Cs, self.gammas = axes(source, settings, plan)
-        self.deadline = job.began + SEARCH_SHARE * (job.deadline - job.began)
         self.status = "interrupted"  # until `run` says complete or time_limit
 
-    def run(self) -> None:
+    def run(self, time_share: float = 1.0) -> None:
+        """Where several searches share a job, this one may go on until that share of their time is up."""
+        self.deadline = self.job.began + time_share * SEARCH_SHARE * (self.job.deadline - self.job.began)
         try:
             if self.Cs.centre is None and self.gammas.centre is None:
                 self.evaluate(Point(C, gamma) for C in self.Cs.values for gamma in self.gammas.values)
@@ -57,15 +59,19 @@ class Search(Validation):
         """Without a parameter that the model lacks."""
         return {name: getattr(point, name) for name in self.parameters}
 
+    @property
+    def chosen_settings(self) -> Settings:
+        point: dict[str, Any] = self.named(self.choice)
+        return replace(self.settings, **point)
+
     def refit(self, data: TrainingData) -> Model:
         """From a cold start, so that a plain fit with these parameters gives the same model."""
         if not formulation_of(self.settings).has_bounds:  # such a fit can be refused, and the rows needed again
             data = replace(data, owned=False)
         fitter = (self.workers and self.workers.fit) or fit
         while True:
-            point: dict[str, Any] = self.named(self.choice)
             try:
-                return fitter(data, replace(self.settings, **point), self.job)
+                return fitter(data, self.chosen_settings, self.job)
             except NotSeparableError:  # every fold can have a margin that all the rows lack
                 if len(self.ranking()) < 2:
                     raise

@@ -12,6 +12,7 @@ from fastsvm.errors import DataError
 from fastsvm.fit.job import Job, work_clock
 from fastsvm.fit.preparation import prepare
 from fastsvm.kernels.function import Kernel
+from fastsvm.model.answers import Answers
 from fastsvm.runtime.threads import Threads
 from fastsvm.search.folds import Fold, subsample
 from fastsvm.search.held_out import Source, split
@@ -32,6 +33,7 @@ class Study:
     strata: Array
     metric: Metric
     memory: float  # for one task's Gram cache
+    needs_scores: bool  # beside the predictions
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,11 @@ class Task:
 
 
 class Outcome(NamedTuple):
-    """Of one fit."""
+    """Of one fit. A metric of the user's gives its score at once; any other is taken from the answers."""
 
     status: str
     score: float = math.nan
+    answers: Answers | None = None
     n_support: int = 0
     seconds: float = 0.0
     error: str | None = None
@@ -75,7 +78,11 @@ def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
         elif not trainer.is_final(C):
             try:
                 model = trainer.fit(settings=replace(trainer.data.settings, C=C))
-                outcome = Outcome(model.report.status, rest.score(model, study.metric, threads), model.report.n_support)
+                outcome = Outcome(model.report.status, n_support=model.report.n_support)
+                if isinstance(study.metric, str):
+                    outcome = outcome._replace(answers=rest.answers(model, study.needs_scores, threads))
+                else:
+                    outcome = outcome._replace(score=rest.score_by(study.metric, model))
             except DataError as error:
                 outcome = Outcome("failed", error=str(error))
         yield outcome._replace(seconds=work_clock() - began)
@@ -98,7 +105,7 @@ class Trial:
 
     @classmethod
     def of(cls, point: Point, share: float, folds: Sequence[Outcome]) -> "Trial":
-        statuses, scores, supports, seconds, errors = zip(*folds, strict=True)
+        statuses, scores, _, supports, seconds, errors = zip(*folds, strict=True)
         status, error = max(statuses, key=STATUSES.index), next(filter(None, errors), None)
         defined = [score for score in scores if math.isfinite(score) and status not in ("skipped", "failed")]
         if not defined and status not in ("skipped", "failed"):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -11,7 +12,6 @@ import pyarrow as pa
 
 from fastsvm.arrays import Array, Matrix
 from fastsvm.errors import DataError
-from fastsvm.files import PathLike
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells
@@ -19,10 +19,10 @@ from fastsvm.tables.columns.features import Values, build_matrix, read_column, t
 from fastsvm.tables.columns.labels import UNKNOWN, read_weights, target_codes, target_values
 from fastsvm.tables.columns.matching import Match, match_columns
 from fastsvm.tables.columns.names import Names
-from fastsvm.tables.columns.notation import MISSING_NUMBER, Notation
+from fastsvm.tables.columns.notation import MISSING_NUMBER
 from fastsvm.tables.columns.totals import without_closing_rows
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.io.readers import frame_table, read_table, refuse_table_options
+from fastsvm.tables.io.readers import is_path, memory_table, read_table, refuse_table_options
 from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.table import Chunk, Table
@@ -30,6 +30,7 @@ from fastsvm.wording import listed
 
 __all__ = ["Batch", "encode_table", "read_batches", "target_codes", "target_values"]
 
+_USERS_FRAME = 6  # from `encode_table`, through `Model.predict`
 _BATCH_CELLS = 1 << 21  # of a dense matrix, which one-hot columns or zeros can make far larger than its text
 
 
@@ -42,7 +43,7 @@ class Batch:
 
 
 def read_batches(
-    path: PathLike,
+    data: Any,
     options: ReadOptions,
     encoding: Encoding,
     counts: Counts,
@@ -54,11 +55,16 @@ def read_batches(
 ) -> Iterator[Batch]:
     """One matrix row for each data row, in order. A file without data rows gives one empty batch.
 
+    `data` is a path, or a table in memory.
+
     With the target, or with `skip_totals`, closing rows are left out as in training. The model's `classes` tell
     whether a column can be the target.
     """
-    with open_source(path, options) as source:
-        if source.format == "libsvm":
+    with open_source(data, options) if is_path(data) else nullcontext() as source:
+        if source is None:
+            table = memory_table(data, (*encoding.missing, *options.missing))
+            batches = table_batches(table, encoding, counts, keep, with_target, most_rows, classes, skip_totals)
+        elif source.format == "libsvm":
             refuse_table_options(source.name, [*(name for name in keep if name != "label"), *options.missing])
             batches = _libsvm_batches(source.content, encoding, counts, bool(keep), with_target, most_rows)
         else:
@@ -68,19 +74,19 @@ def read_batches(
 
 
 def encode_table(table: Any, encoding: Encoding, counts: Counts | None = None, classes: Array | None = None) -> Matrix:
-    """The unscaled matrix of a pandas or polars DataFrame, or of an Arrow table.
+    """The unscaled matrix of a table in memory.
 
     What the command line would print as notes goes to `counts`, or without them becomes warnings.
     """
     mended = counts or Counts()
-    table = frame_table(table, Notation(missing=encoding.missing))
+    table = memory_table(table, encoding.missing)
     chunk = next(table.chunks)
     match = match_columns(table, chunk, encoding, classes, with_target=False)
     mended.remarks += table.notes
     matrix = build_matrix(match.columns, _values(table, chunk, match), encoding.sparse, mended)
     if counts is None:
         for note in mended.notes():
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, stacklevel=_USERS_FRAME)
     return matrix
 
 

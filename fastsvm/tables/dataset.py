@@ -7,12 +7,12 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix
 from fastsvm.errors import DataError
-from fastsvm.files import PathLike
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables.columns.features import build_matrix, learn_column, take
 from fastsvm.tables.columns.labels import Target, read_target
+from fastsvm.tables.columns.time_order import TimeOrder
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.io.readers import read_table, refuse_table_options
+from fastsvm.tables.io.readers import is_path, memory_table, read_table, refuse_table_options
 from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions, Roles, Task
 from fastsvm.tables.table import Table
@@ -30,23 +30,31 @@ class Dataset:
     groups: Array | None
     rows: Array  # of each kept row, its number from 0 among the file's data rows
     notes: list[str]
-    _template: Encoding  # all that does not depend on the choice of rows
+    template: Encoding  # all that does not depend on the choice of rows
     _features: Any  # the Values of a table's columns by name, or the matrix of LIBSVM text
+    row_count: int  # of the file's data rows, kept or not
+    time_order: TimeOrder | None = None  # if a column of dates runs in order
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
-    def target_name(self) -> str | None:
-        return self._template.target_name
+    def take(self, subset: Array) -> "Dataset":
+        """Some of the rows."""
+        columns = {name: getattr(self, name) for name in ("target", "weights", "groups", "rows")}
+        taken: dict[str, Any] = {name: None if column is None else column[subset] for name, column in columns.items()}
+        if self._is_table:
+            taken["_features"] = {name: take(values, subset) for name, values in self._features.items()}
+        else:
+            taken["_features"] = self._features[subset]
+        return replace(self, **taken)
 
     def learn_encoding(self, subset: Array | None = None) -> Encoding:
         """Medians and categories come from the rows in `subset` alone, and a row counts as often as its weight says."""
         if not self._is_table:
-            return self._template
+            return self.template
         weights = self.weights if self.weights is None or subset is None else self.weights[subset]
         columns = tuple(learn_column(name, take(values, subset), weights) for name, values in self._features.items())
-        return replace(self._template, columns=columns, width=sum(column.width for column in columns))
+        return replace(self.template, columns=columns, width=sum(column.width for column in columns))
 
     def matrix(self, encoding: Encoding, subset: Array | None = None, counts: Counts | None = None) -> Matrix:
         """Unscaled, and the caller's own. `encoding` comes from `learn_encoding`."""
@@ -61,9 +69,11 @@ class Dataset:
         return isinstance(self._features, dict)
 
 
-def read_dataset(path: PathLike, options: ReadOptions, roles: Roles) -> Dataset:
-    """Read a training file of any format. `notes` says what was left out or deserves a look."""
-    with open_source(path, options) as source:
+def read_dataset(data: Any, options: ReadOptions, roles: Roles) -> Dataset:
+    """Read a training file of any format, or a table in memory. `notes` says what was left out or deserves a look."""
+    if not is_path(data):
+        return table_dataset(memory_table(data, options.missing), roles)
+    with open_source(data, options) as source:
         if source.format == "libsvm":
             refuse_table_options(source.name, [*roles.named(), *options.missing])
             return _from_libsvm(source.content, roles.task)
@@ -84,17 +94,26 @@ def _from_libsvm(text: Text, task: Task | None) -> Dataset:
     if len(target.rows) < len(rows):
         matrix = matrix[target.rows]
     notes = skipped_notes(text, len(rows)) + target.notes
-    return Dataset(target.task, target.values, target.classes, None, None, target.rows, notes, encoding, matrix)
+    labels = target.task, target.values, target.classes
+    return Dataset(*labels, None, None, target.rows, notes, encoding, matrix, len(rows))
 
 
 def table_dataset(table: Table, roles: Roles) -> Dataset:
-    """The same from a table that is open, such as one from `frame_table`."""
     training = TrainingTable(table, roles)
     target = training.target
     weights = training.weights()
     groups = training.groups()
     features = training.features()
-    template = training.template(features)
     return Dataset(
-        target.task, target.values, target.classes, weights, groups, target.rows, training.notes, template, features
+        task=target.task,
+        target=target.values,
+        classes=target.classes,
+        weights=weights,
+        groups=groups,
+        rows=target.rows,
+        notes=training.notes,
+        template=training.template(features),
+        _features=features,
+        row_count=training.row_count,
+        time_order=training.time_order,
     )

@@ -13,10 +13,11 @@ from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells, Coded
 from fastsvm.tables.columns.features import Values
 from fastsvm.tables.columns.identifiers import has_id_name, is_identifier, rises_by_one
-from fastsvm.tables.columns.kinds import lookalike_notes, read_feature
+from fastsvm.tables.columns.kinds import DATES, lookalike_notes, read_feature
 from fastsvm.tables.columns.labels import Target, read_target, read_weights
 from fastsvm.tables.columns.markers import far_value, marker_notes
 from fastsvm.tables.columns.names import Names
+from fastsvm.tables.columns.time_order import TimeOrder, time_order
 from fastsvm.tables.columns.totals import closing_notes, closing_rows
 from fastsvm.tables.options import Roles, Task
 from fastsvm.tables.table import Table, joined_origin
@@ -32,15 +33,16 @@ class TrainingTable:
         self._table = table
         self._chunks = list(table.chunks)
         self._origin = joined_origin(self._chunks)
-        self._count = len(self._origin.numbers)
-        if self._count == 0:
+        self.row_count = len(self._origin.numbers)
+        if self.row_count == 0:
             raise DataError(f"{table.source} holds no data rows. Check the step that made it.")
         self.notes = list(table.notes)
-        self._rows = np.arange(self._count)
+        self.time_order: TimeOrder | None = None
+        self._rows = np.arange(self.row_count)
         self._parsed_ahead: dict[int, Cells] = {}
         self._left_out: dict[str, list[str]] = defaultdict(list)  # names, by the reason
         self._markers: dict[str, float] = {}
-        self._counters: list[str] = []
+        self.row_counters: list[str] = []
         self._names = Names(table.source, table.names[: self._used_width()])
         self._assign(roles)
         self._drop_closing_rows()
@@ -74,7 +76,7 @@ class TrainingTable:
             elif values.ndim == 1:
                 if position not in self._wanted and is_identifier(name, values):
                     identifiers[name] = values
-                    self._counters.append(name)
+                    self.row_counters.append(name)
                     self._left_out["identifiers"].append(name)
                     continue
                 self._inspect_numbers(name, values, position in self._wanted)
@@ -109,7 +111,7 @@ class TrainingTable:
             spellings=self.target.spellings,
             label_type=self.target.label_type,
             delimiter=self._table.delimiter,
-            counters=tuple(self._counters),
+            counters=tuple(self.row_counters),
             target_range=self.target.range,
         )
 
@@ -162,7 +164,7 @@ class TrainingTable:
 
     def _cells(self, position: int) -> Cells:
         cells = self._parsed_ahead.pop(position, None) or self._table.column(self._chunks, position, self._origin)
-        return cells if len(self._rows) == self._count else cells.take(self._rows)
+        return cells if len(self._rows) == self.row_count else cells.take(self._rows)
 
     def _is_filled(self, position: int) -> Array:
         cells = self._cells(position)
@@ -175,7 +177,7 @@ class TrainingTable:
                 self._parsed_ahead[position] = cells
             return cells
 
-        closing = closing_rows(column, len(self._names.names), self._count)
+        closing = closing_rows(column, len(self._names.names), self.row_count)
         self.notes += closing_notes(self._origin.unit, self._origin.numbers[closing])
         self._rows = np.delete(self._rows, closing)
 
@@ -210,7 +212,7 @@ class TrainingTable:
             if self._is_filled(position).any():
                 self.notes.append(f"Left out column {position + 1}: it has no name.")
                 if self._names.names.count(name) == 1 and rises_by_one(self._cells(position).parsed[0]):
-                    self._counters.append(name)
+                    self.row_counters.append(name)
             return None
         if not self._is_placed(position):
             self._left_out["the index of a DataFrame"].append(name)
@@ -224,12 +226,14 @@ class TrainingTable:
             self.notes.append(f"Took {quoted(name)} as categories, though it holds {values}.")
             return cells.categories()
         self._left_out[values].append(name)
+        if values == DATES:
+            self.time_order = self.time_order or time_order(cells)
         return None
 
     def _inspect_numbers(self, name: str, values: Array, is_wanted: bool) -> None:
         self._note_marker(name, values)
         if rises_by_one(values):
-            self._counters.append(name)
+            self.row_counters.append(name)
             if not is_wanted and len(values) > 4 and len(self._candidates) > 1:
                 self.notes.append(f"Kept {quoted(name)}, which rises by 1. If it only numbers the rows, --ignore it.")
 

@@ -18,12 +18,21 @@ if TYPE_CHECKING:
     from fastsvm.tables.counts import Counts
 
 
+def _reason_count(text: str) -> int | str:
+    if text != "all" and not (text.isdecimal() and int(text) > 0):
+        raise ValueError(f"{text!r} is neither a count of 1 or more, nor all.")
+    return text if text == "all" else int(text)
+
+
 @click.command()
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data")
 @click.option("-o", "--output", metavar="OUT", help="CSV, or Parquet if it ends so. Default: standard output.")
 @click.option("--scores", is_flag=True, help="Add the decision values.")
 @click.option("--proba", is_flag=True, help="Add the probabilities, for a model trained with --probability.")
+@click.option("--interval", type=float, metavar="LEVEL", help="Add lower and upper, for a model with --intervals.")
+@click.option("--reasons", type=_reason_count, metavar="K|all", help="Add the columns that moved each score most.")
+@shared.threshold_option
 @click.option("--keep", multiple=True, metavar="COL", help="Copy an input column to the output. Repeatable.")
 @shared.threads_option
 @scheduler_option
@@ -37,7 +46,7 @@ def predict(model_file: str, data: str, output: str | None, **options: Any) -> N
     from fastsvm.tables.counts import Counts
     from fastsvm.tables.io.output import write_predictions
 
-    model = open_model(model_file)
+    model = open_model(model_file, options["threshold"])
     counts = Counts()
     with write_predictions(output) as writer, closing(_parts(model, data, counts, options)) as parts:
         for columns in parts:
@@ -47,31 +56,30 @@ def predict(model_file: str, data: str, output: str | None, **options: Any) -> N
 
 
 def _parts(model: "Model", data: str, counts: "Counts", options: dict[str, Any]) -> Generator[dict[str, Any]]:
-    from fastsvm.model.predictions import prediction_columns
+    from fastsvm.api.predictions import Query
     from fastsvm.tables.batches import read_batches
 
     reading = read_options(options)
-    keep = options["keep"]
-    extras = options["scores"], options["proba"]
+    query = Query(model, options["keep"], options["scores"], options["proba"], options["interval"], options["reasons"])
     with cluster_client(options) as client:
         if client is None:
             batches = read_batches(
-                data, reading, model.encoding, counts, keep, most_rows=model.batch_rows, classes=model.classes
+                data, reading, model.encoding, counts, query.keep, most_rows=model.batch_rows, classes=model.classes
             )
             for batch in batches:
-                yield prediction_columns(model, batch, *extras, options["threads"])
+                yield query.columns(batch, options["threads"])
         else:
-            from fastsvm.cluster.prediction import Query, predict_parts
+            from fastsvm.cluster.prediction import predict_parts
 
-            yield from predict_parts(client, Query(model, keep, *extras), data, reading, counts)
+            yield from predict_parts(client, query, data, reading, counts)
 
 
-def open_model(path: str) -> "Model":
+def open_model(path: str, threshold: float | None = None) -> "Model":
     """Load a model for use, and warn if it was never proved optimal."""
-    from fastsvm.model.archive import load
+    from fastsvm.model.model_file import load
 
     announce_compilation()
     model = load(path)
     if model.report.warning():
         say(f"Warning: training stopped before it converged ({model.report.status}).")
-    return model
+    return model if threshold is None else model.with_threshold(threshold)

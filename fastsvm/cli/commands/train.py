@@ -1,26 +1,24 @@
-"""fastsvm train"""
+"""fastsvm train, and what tune shares with it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fastsvm.cli import folds
+from fastsvm.api.request import Request
 from fastsvm.cli import options as shared
-from fastsvm.cli.cluster import cluster_client, scheduler_option, search_workers
-from fastsvm.cli.reading import column_options, read_options, reading_options, roles
-from fastsvm.cli.render.summary import describe
+from fastsvm.cli.cluster import cluster_client, scheduler_option
+from fastsvm.cli.reading import column_options, reading_options
 from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
-from fastsvm.errors import NotSeparableError
+from fastsvm.errors import NotSeparableError, SettingsError
 from fastsvm.files import check_model_output, check_writable
 
 if TYPE_CHECKING:
-    from fastsvm.fit.checkpoint import Checkpoint
-    from fastsvm.fit.job import Job
+    from fastsvm.api.training import Training
     from fastsvm.model.model import Model
-    from fastsvm.tables.dataset import Dataset
+
+_COMMAND_ONLY = ("scheduler", "quiet", "as_json", "plot")
 
 
 @click.command()
@@ -33,105 +31,67 @@ if TYPE_CHECKING:
 @click.option("--warm-start", metavar="MODEL", help="Start from an earlier model of these rows, or of the first ones.")
 @click.option("--checkpoint", metavar="FILE", help="Save progress here; the same command resumes from it.")
 @click.option("--checkpoint-every", type=click.FloatRange(0), default=30, metavar="S", help="Default: 30 seconds.")
-@folds.fold_options
+@shared.judging_options
 @scheduler_option
 @shared.running_options
 @reading_options
 def train(data: str, output: str, **options: Any) -> None:
     """Fit a model to DATA, prove it optimal, and save it.
 
-    DATA is Parquet (a file or a folder), CSV, TSV or LIBSVM text, compressed or not; - is standard input.
+    DATA is Parquet (a file or a folder), CSV, TSV, LIBSVM text, ARFF or a workbook; - is standard input.
     """
-    shared.settings(options)
-    folds.optional_plan(options)
-    inputs = [data, options["warm_start"]]
-    check_model_output(output, inputs, {"--checkpoint": options["checkpoint"]})
-    if options["checkpoint"]:
-        check_writable(options["checkpoint"], inputs)
-    from fastsvm.fit.checkpoint import Checkpoint
-    from fastsvm.fit.job import Job
-    from fastsvm.model.model_file import load
+    request = checked_request(data, output, options, tunes=False)
+    with started(request, options) as (training, client):
+        try:
+            model = training.run(data, client, save=lambda model: model.save(output))
+        except KeyboardInterrupt:
+            checkpoint = training.job.checkpoint
+            if checkpoint and checkpoint.save():
+                say(f"Saved {checkpoint.path}. The same command resumes from it.")
+            raise
+        except NotSeparableError as error:
+            if options["as_json"]:
+                show_json({"status": "not_separable", **vars(error)})
+            raise
+    finish(model, output, options)
+
+
+def checked_request(data: str, output: str, options: dict[str, Any], tunes: bool) -> Request:
+    """Refuse bad options, and outputs that cannot be written, before any work."""
+    request = Request({name: value for name, value in options.items() if name not in _COMMAND_ONLY}, tunes)
+    inputs = [data, options.get("warm_start")]
+    others = {f"--{name.replace('_', '-')}": options.get(name) for name in ("checkpoint", "cv_output", "plot")}
+    check_model_output(output, inputs, others)
+    paths = [path for path in others.values() if path]
+    if len(set(paths)) < len(paths):
+        raise SettingsError("--cv-output needs a file of its own.")
+    for path in paths:
+        check_writable(path, inputs)
+    return request
+
+
+@contextmanager
+def started(request: Request, options: dict[str, Any]) -> Iterator[tuple["Training", Any]]:
+    """A run with its progress on show, and the client of any cluster."""
+    from fastsvm.api.training import Training
 
     announce_compilation()
-    checkpoint = options["checkpoint"] and Checkpoint(options["checkpoint"], options["checkpoint_every"])
-    warm = options["warm_start"] and load(options["warm_start"])
-    with (
-        cluster_client(options) as client,
-        progress_display(options["quiet"]) as listener,
-        _keeping(checkpoint),
-        _evidence(options["as_json"]),
-    ):
-        job = Job(options["threads"], options["memory"], options["time_limit"], listener, checkpoint)
-        model, notes, results = _train(client, data, output, options, job, warm)
-    finish(model, output, notes, options["as_json"], results)
+    with cluster_client(options) as client, progress_display(options["quiet"]) as listener:
+        yield Training(request, listener), client
 
 
-def _train(
-    client: Any, data: str, output: str, options: dict[str, Any], job: "Job", warm: Any
-) -> tuple["Model", list[str], dict[str, Any]]:
-    """The saved model, its notes, and the JSON keys of --cv. Folds are checked before the fit, and run after it."""
-    from fastsvm.fit.preparation import TrainingData
-    from fastsvm.tables.counts import Counts
+def finish(model: "Model", output: str, options: dict[str, Any]) -> None:
+    """Print the summary of a saved model. Exits with 3 if it did not converge."""
+    from fastsvm.cli.render.scores import judging_lines
+    from fastsvm.cli.render.summary import describe
 
-    plan, counts, checkpoint = folds.optional_plan(options), Counts(), job.checkpoint
-    read, fit = _reader_and_fitter(client, needs_rows=plan is not None)
-    dataset = read(data, read_options(options), roles(options))
-    settings, examples = shared.settings(options, dataset), TrainingData.of(dataset, counts=counts)
-    with search_workers(client if plan else None) as workers:
-        notes, validation = dataset.notes, plan and folds.validation(dataset, settings, plan, job, workers)
-        del dataset  # the matrix is all that a long fit needs
-        model = fit(examples, settings, job, warm)
-        model.save(output)
-        notes = [*notes, *counts.notes()]
-        if checkpoint:
-            notes += [f"Resumed from {checkpoint.path}."] * checkpoint.resumed
-            if model.report.status == "converged":
-                checkpoint.remove()
-            elif checkpoint.save():
-                notes.append(f"The same command resumes from {checkpoint.path}.")
-        lines, results = folds.cross_validated(validation, settings) if validation else ([], {})
-    return model, notes + lines, results
-
-
-def _reader_and_fitter(client: Any, needs_rows: bool) -> tuple[Callable[..., "Dataset"], Callable[..., "Model"]]:
-    """On a cluster the features stay in their files, unless this process `needs_rows`."""
-    from fastsvm.fit.trainer import fit
-    from fastsvm.tables.dataset import read_dataset
-
-    if client is None:
-        return read_dataset, fit
-    from fastsvm.cluster import dataset, training
-
-    return read_dataset if needs_rows else dataset.survey, partial(training.fit, client)
-
-
-def finish(model: "Model", output: str, notes: list[str], as_json: bool, results: dict[str, Any] | None = None) -> None:
-    """Print the summary of a saved model, with further `results` in the JSON. Exits with 3 if it did not converge."""
-    if as_json:
-        facts = {"target": model.encoding.target_name, "task": model.settings.task, "notes": notes}
-        show_json(model.report.to_json() | facts | (results or {}))
+    results = model.results
+    if options["as_json"]:
+        show_json(results)
     else:
-        show([*describe(model), *notes, f"Saved {output}."])
+        show([*describe(model), *results["notes"], *judging_lines(results), f"Saved {output}."])
+    for message in results["warnings"]:
+        say(f"Warning: {message}")
     if warning := model.report.warning():
         say(warning)
         raise click.exceptions.Exit(NOT_CONVERGED)
-
-
-@contextmanager
-def _keeping(checkpoint: "Checkpoint | None") -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        if checkpoint and checkpoint.save():
-            say(f"Saved {checkpoint.path}. The same command resumes from it.")
-        raise
-
-
-@contextmanager
-def _evidence(as_json: bool) -> Iterator[None]:
-    try:
-        yield
-    except NotSeparableError as error:
-        if as_json:
-            show_json({"status": "not_separable", **vars(error)})
-        raise

@@ -1,24 +1,22 @@
 """fastsvm tune"""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fastsvm.cli import folds
 from fastsvm.cli import options as shared
-from fastsvm.cli.cluster import cluster_client, scheduler_option, search_workers
-from fastsvm.cli.commands.train import finish
-from fastsvm.cli.reading import column_options, read_options, reading_options, roles
+from fastsvm.cli.cluster import scheduler_option
+from fastsvm.cli.commands.train import checked_request, finish, started
+from fastsvm.cli.reading import column_options, reading_options
 from fastsvm.cli.render.plotting import check_plot
-from fastsvm.cli.render.trials import plot_trials, trial_lines, trials_json
-from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
+from fastsvm.cli.render.trials import plot_trials, trial_lines
+from fastsvm.cli.terminal import NOT_CONVERGED, say, show, show_json
 from fastsvm.errors import DataError
-from fastsvm.files import check_model_output
+from fastsvm.settings import KERNELS
 
 if TYPE_CHECKING:
-    from fastsvm.search.search import Search
+    from fastsvm.api.tuning import Tuning
 
 
 def _values_option(flag: str, name: str, read: Callable[[str], Any]) -> shared.Decorator:
@@ -36,9 +34,10 @@ def _values_option(flag: str, name: str, read: Callable[[str], Any]) -> shared.D
 @click.argument("data")
 @click.option("-o", "--output", required=True, metavar="MODEL.npz", help="Where to save the refitted model.")
 @column_options
-@_values_option("-C", "Cs", float)
-@_values_option("--gamma", "gammas", shared.gamma_value)
-@folds.fold_options
+@click.option("--kernel", metavar="NAME,...", help=f"One or more of {', '.join(KERNELS)}. Default: rbf.")
+@_values_option("-C", "C", float)
+@_values_option("--gamma", "gamma", shared.gamma_value)
+@shared.judging_options
 @click.option("--plot", metavar="FILE", help="Draw the score over C and gamma, as .png, .svg or .pdf.")
 @shared.model_options
 @scheduler_option
@@ -50,52 +49,33 @@ def tune(data: str, output: str, **options: Any) -> None:
     Given values for both, every pair is tried on all rows. Otherwise the search chooses ranges, drops poor regions
     on samples of the rows, and widens a range that has the best point on its edge.
     """
-    plan = folds.plan(options)
-    options["C"] = next(iter(plan.Cs), None)  # for the conflicts that -C has with other options
-    shared.settings(options)
-    check_model_output(output, [data], {"--plot": options["plot"]})
+    request = checked_request(data, output, options, tunes=True)
     if options["plot"] is not None:
         check_plot(options["plot"], [data])
-    from fastsvm.fit.job import Job
-    from fastsvm.fit.preparation import TrainingData
-    from fastsvm.search.search import Search
-    from fastsvm.tables.counts import Counts
-    from fastsvm.tables.dataset import read_dataset
-
-    announce_compilation()
-    search, counts = None, Counts()
+    training = None
     try:
-        with (
-            cluster_client(options) as client,
-            search_workers(client) as workers,
-            progress_display(options["quiet"]) as listener,
-        ):
-            job = Job(options["threads"], options["memory"], options["time_limit"], listener)
-            dataset = read_dataset(data, read_options(options), roles(options))
-            plan = replace(plan, groups=dataset.groups)
-            search = Search(dataset, shared.settings(options, dataset), plan, job, workers)
-            search.run()
-            model = search.refit(TrainingData.of(dataset, counts=counts))
+        with started(request, options) as (training, client):
+            model = training.run(data, client, save=lambda model: model.save(output))
     except (KeyboardInterrupt, DataError) as error:
-        if search is not None and (search.best or isinstance(error, KeyboardInterrupt)):
-            _report(search, options)
+        tuning = training and training.tuning
+        if tuning and (tuning.best.best or isinstance(error, KeyboardInterrupt)):
+            _report(tuning, options)
+            for message in tuning.warnings():
+                say(f"Warning: {message}")
             if options["as_json"]:
-                show_json({"status": "failed" if isinstance(error, DataError) else "interrupted"} | trials_json(search))
+                show_json({"status": "failed" if isinstance(error, DataError) else "interrupted"} | tuning.results())
         raise
-    model.save(output)
-    _report(search, options)
-    notes = [*dataset.notes, *counts.notes(), *search.notes, *search.edges()]
-    finish(model, output, notes, options["as_json"], trials_json(search))
-    if search.best is None:
+    assert training.tuning is not None
+    _report(training.tuning, options)
+    finish(model, output, options)
+    if model.results["best"] is None:
         raise click.exceptions.Exit(NOT_CONVERGED)
 
 
-def _report(search: "Search", options: dict[str, Any]) -> None:
+def _report(tuning: "Tuning", options: dict[str, Any]) -> None:
     if not options["as_json"]:
-        show(trial_lines(search))
-    for message in search.warnings():
-        say(f"Warning: {message}")
-    if options["plot"] and search.best is None:
+        show(trial_lines(tuning))
+    if options["plot"] and tuning.best.best is None:
         say("Warning: there is no score to plot.")
     elif options["plot"]:
-        plot_trials(search, options["plot"])
+        plot_trials(tuning, options["plot"])

@@ -1,49 +1,50 @@
-"""A search's trials as a table, as JSON and as a picture."""
+"""A search's trials as a table and as a picture."""
 
 import math
 from typing import TYPE_CHECKING, Any
 
-from fastsvm.cli.folds import score_json, score_lines
 from fastsvm.cli.render.plotting import figure
+from fastsvm.cli.render.scores import score_line
 from fastsvm.cli.terminal import table
 from fastsvm.wording import counted
 
 if TYPE_CHECKING:
+    from fastsvm.api.tuning import Tuning
     from fastsvm.search.search import Search
     from fastsvm.search.trials import Trial
 
 LABELLED = 60  # trials in a panel; with more, their scores would overlap
 
 
-def trials_json(search: "Search") -> dict[str, Any]:
-    trials = [
-        search.named(trial.point)
-        | {"score": trial.score, "std": trial.deviation, "fold_scores": trial.fold_scores}
-        | {"rows": search.rows_of(trial), "n_support": trial.n_support, "seconds": trial.seconds}
-        | {"status": trial.status, "error": trial.error}
-        for trial in search.trials
-    ]
-    best = search.best and search.named(search.best.point)
-    return {"best": best, **score_json(search), "search_status": search.status, "trials": trials}
+def trial_lines(tuning: "Tuning") -> list[str]:
+    """Each search's trials on the most rows that gave a score, best first. The earlier ones are only counted."""
+    best = tuning.best.best
+    if best is None:
+        return [f"No trial has a score; {counted(len(tuning.best.trials), 'trial')} finished.", ""]
+    lines = []
+    for search in tuning.searches:
+        if search.best is not None:
+            lines += [*_search_lines(tuning, search, search.best.share), ""]
+    values = ", ".join(f"{name} = {_text(value)}" for name, value in tuning.named(tuning.best, best.point).items())
+    return [*lines, f"Best: {values}. {score_line(tuning.results())}", ""]
 
 
-def trial_lines(search: "Search") -> list[str]:
-    """The trials on the most rows that gave a score, best first. The earlier ones are only counted."""
-    if search.best is None:
-        return [f"No trial has a score; {counted(len(search.trials), 'trial')} finished.", ""]
-    share = search.best.share
+def _search_lines(tuning: "Tuning", search: "Search", share: float) -> list[str]:
     unscored = [trial for trial in search.trials if trial.share == share and math.isnan(trial.score)]
-    rows = [["", *search.parameters, search.metric, "s.d.", "Rows", "Support", "Seconds", ""]]
+    rows = [["", *tuning.named(search, search.choice), search.metric, "s.d.", "Rows", "Support", "Seconds", ""]]
     for trial in [*search.ranking(share), *unscored]:
-        values = [_text(value) for value in search.named(trial.point).values()]
-        figures = [f"{trial.score:.6g}", f"{trial.deviation:.2g}", f"{search.rows_of(trial):,}"]
-        figures = ["-"] * 4 if math.isnan(trial.score) else [*figures, f"{trial.n_support:,.0f}"]
+        values = [_text(value) for value in tuning.named(search, trial.point).values()]
+        figures = ["-", "-", "-", "-"]
+        if not math.isnan(trial.score):
+            sizes = f"{search.rows_of(trial):,}", f"{trial.n_support:,.0f}"
+            figures = [f"{trial.score:.6g}", f"{trial.deviation:.2g}", *sizes]
+        mark = "*" if trial is tuning.best.best else ""
         remark = "" if trial.status == "converged" else trial.status
-        rows.append(["*" * (trial is search.best), *values, *figures, f"{trial.seconds:.2f}", remark])
-    others = len(search.trials) - len(rows) + 1
-    rest = [f"{counted(others, 'more trial')} ran on samples of the rows; --json lists them."] * (others > 0)
-    best = ", ".join(f"{name} = {_text(value)}" for name, value in search.named(search.best.point).items())
-    return [*table(rows), *rest, "", f"Best: {best}. {score_lines(search)[0]}", ""]
+        rows.append([mark, *values, *figures, f"{trial.seconds:.2f}", remark])
+    lines = table(rows)
+    if others := len(search.trials) - len(rows) + 1:
+        lines.append(f"{counted(others, 'more trial')} ran on samples of the rows; --json lists them.")
+    return lines
 
 
 def _text(value: float | str) -> str:
@@ -51,20 +52,21 @@ def _text(value: float | str) -> str:
     return str(value).removesuffix(".0")
 
 
-def plot_trials(search: "Search", path: str) -> None:
-    """One panel for each number of rows: a map over C and gamma, or a curve where only one of them varies."""
-    shares = sorted({trial.share for trial in search.ranking()})
-    values = {name: _values(search.trials, name) for name in search.parameters}
-    names = [name for name in values if len(values[name]) > 1] or [search.parameters[0]]
-    across = 1 if len(shares) == 1 else 2
-    down = math.ceil(len(shares) / across)
+def plot_trials(tuning: "Tuning", path: str) -> None:
+    """A panel for each kernel and number of rows: a map over C and gamma, or a curve where only one of them varies."""
+    views = [(search, share) for search in tuning.searches for share in sorted({one.share for one in search.ranking()})]
+    across = 1 if len(views) == 1 else 2
+    down = math.ceil(len(views) / across)
     with figure(path, nrows=down, ncols=across, squeeze=False, figsize=(6.4 * across, 4.6 * down)) as (_, panels):
-        for panel in panels.flat[len(shares) :]:
+        for panel in panels.flat[len(views) :]:
             panel.remove()
-        for panel, share in zip(panels.flat, shares, strict=False):
+        for panel, (search, share) in zip(panels.flat, views, strict=False):
+            names = [name for name in search.parameters if len(_values(search.trials, name)) > 1]
             trials = [trial for trial in search.trials if trial.share == share]
-            (_map if len(names) == 2 else _curve)(panel, search, trials, names)
-            panel.set_title(f"Cross-validated {search.metric}, trained on {search.rows_of(trials[0]):,} rows")
+            draw = _map if len(names) == 2 else _curve
+            draw(panel, search, trials, names or [search.parameters[0]])
+            title = f"Cross-validated {search.metric}, trained on {search.rows_of(trials[0]):,} rows"
+            panel.set_title(f"{search.settings.kernel}: {title}" if len(tuning.searches) > 1 else title)
 
 
 def _values(trials: list["Trial"], name: str) -> list[Any]:

@@ -19,6 +19,7 @@ _DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|\d\d?[-
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?(\d\d)?)?"
 _DATE = rf"({_DAY}|{_MONTH} \d\d?,? \d{{4}})([t, ]+{_TIME})?|{_TIME}"
 _AMOUNT = r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]*[-)]? ?[\pL%°€£$/²³]{0,8}"
+DATES = "dates or times"  # as a reason to leave a column out
 _FEW = 20  # distinct values that are taken for categories however short the table
 
 
@@ -30,7 +31,7 @@ def read_feature(cells: Cells) -> Array | Coded | str:
             return "no values"
         return cells.lists() if items.is_typed_number else "lists of words"
     if pa.types.is_temporal(cells.array.type):
-        return "dates or times"
+        return DATES
     if not cells.is_text and not cells.is_typed_number:
         return "neither numbers nor text"
     if not should_be_numbers(cells):
@@ -92,7 +93,7 @@ def _words(cells: Cells) -> tuple[pa.Array, Array]:
 def _read_words(cells: Cells) -> Coded | str:
     words, counts = _words(cells)
     if counts[arrow.matches(words, _DATE)].sum() > 0.8 * counts.sum():
-        return "dates or times"
+        return DATES
     refuse_units(cells, "pass it to --categorical or --ignore")
     all_differ = len(words) == len(cells) > _FEW / 2
     if all_differ or len(words) > max(_FEW, counts.sum() / 2):

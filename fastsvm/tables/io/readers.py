@@ -1,6 +1,7 @@
 """The choice of a reader for a table, on disk or in memory."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +43,39 @@ def read_table(
 
         return read_parquet(source, options, streaming=trained is not None)
     return read_csv(source.content, options, names, trained)
+
+
+def is_path(data: object) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def memory_table(data: Any, missing: Sequence[str]) -> Table:
+    """A DataFrame, an Arrow table, a dict of columns, or a list of records."""
+    if isinstance(data, Mapping):
+        data = _arrow_table(data)
+    elif isinstance(data, list | tuple) and data and all(isinstance(record, Mapping) for record in data):
+        names = dict.fromkeys(name for record in data for name in record)
+        data = _arrow_table({name: [record.get(name) for record in data] for name in names})
+    elif not hasattr(data, "iloc") and not hasattr(data, "__arrow_c_stream__"):
+        raise DataError(
+            f"Expected a path, a DataFrame, an Arrow table or records, but got {type(data).__name__}. "
+            "For arrays, use an estimator such as SVC."
+        )
+    return frame_table(data, Notation(missing=tuple(dict.fromkeys(word.strip() for word in missing))))
+
+
+def _arrow_table(columns: Mapping[Any, Any]) -> pa.Table:
+    try:
+        return pa.table([_arrow_column(cells) for cells in columns.values()], names=list(map(str, columns)))
+    except (pa.ArrowException, TypeError) as error:
+        raise DataError(f"The columns of a table must be lists of one length ({error}).") from None
+
+
+def _arrow_column(cells: Any) -> pa.Array:
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, TypeError, OverflowError):  # mixed objects are read as a CSV file's cells are
+        return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
 def frame_table(frame: Any, notation: Notation) -> Table:
