@@ -21,6 +21,7 @@ from fastsvm.runtime.threads import Threads
 from fastsvm.segments import Segments
 from fastsvm.solver import block, costs, plain, rounds, working_set
 from fastsvm.solver.kkt import ZERO_RHO
+from fastsvm.solver.momentum import PAST_ROWS
 from fastsvm.solver.newton import Basis, newton_steps
 from fastsvm.solver.problem import Problem
 from fastsvm.solver.selection import Ranking, select
@@ -68,6 +69,7 @@ CHANGES = [
     ("LARGE_BLOCK", 4032, curved(6000), {"C": 30, "gamma": 0.3}),
     ("ONE_BLOCK_UP_TO", 600, curved(2000), {}),
     ("ONE_BLOCK_UP_TO", 5000, curved(4000), {}),
+    ("LEAST_EPOCH", NEVER, curved(2000), {"C": 1000}),
     ("STEPS_BEFORE_NEWTON", 5000, curved(2000), {"kernel": "linear", "C": 100}),
     ("STEPS_BEFORE_NEWTON", 80_000, curved(2000), {"kernel": "linear", "C": 100}),
 ]
@@ -98,8 +100,9 @@ def time_steps():
     for size in (64, 512, 1984):
         for dtype in (np.float32, np.float64):
             gram, table = hard_block(size, dtype)
-            work, goal = aligned(WORK_ROWS * size, dtype), Goal(1, ZERO_RHO, 1e-4, 10_000)
-            times = [timed(smo, gram, table.copy(), goal, work, None, None) for _ in range(REPEATS)]
+            work, goal = aligned(WORK_ROWS * size, dtype), Goal(1, ZERO_RHO, 1e-4, 10_000, costs.epoch_steps(size))
+            past = np.empty((PAST_ROWS, size))
+            times = [timed(smo, gram, table.copy(), goal, work, past, None, None) for _ in range(REPEATS)]
             least, steps = min(times)
             report(f"SMO step, {size} {dtype.__name__}", least / steps, costs.block_step_ns(size, gram.itemsize))
         report(f"the same against plain SMO's model, {size}", least / steps, costs.plain_step_ns(size))

@@ -38,13 +38,13 @@ class LazyRows(NamedTuple):
 
 
 @contextmanager
-def lazy_rows(gram: Gram, samples: Array, most: int, height: int, members: int, threads: Threads) -> Iterator[LazyRows]:
-    """Room for `height` rows over up to `most` of these samples at a time, for each of `members` threads.
+def lazy_rows(gram: Gram, samples: Array, max_columns: int, max_rows: int, members: int) -> Iterator[LazyRows]:
+    """Room for `max_rows` rows over up to `max_columns` of these samples at a time, for each of `members` threads.
 
     The job slots point to arrays that are kept alive only until the `with` block ends.
     """
-    width = padded(most, np.float64)
-    values = gram.scratch.array("lazy", (members, height, width), np.float64)
+    width = padded(max_columns, np.float64)
+    values = gram.scratch.array("lazy", (members, max_rows, width), np.float64)
     columns, rows, slots = np.zeros((3, members, width), np.int64)
     steps = [gram.row_steps(samples, columns[member], rows[member], values[member]) for member in range(members)]
     state = np.empty((members, STATE_SIZE), np.int64)
@@ -64,7 +64,7 @@ def of_member(lazy: LazyRows, member: int) -> LazyRows:
 
 
 @inner
-def begin(lazy: LazyRows, samples: Array) -> None:
+def set_columns(lazy: LazyRows, samples: Array) -> None:
     """Take these as the columns, and forget all rows."""
     for at in range(samples.size):
         lazy.columns[at] = samples[at]
@@ -75,13 +75,13 @@ def begin(lazy: LazyRows, samples: Array) -> None:
 
 
 @inner
-def compute(lazy: LazyRows, start: int, stop: int) -> None:
+def compute_rows(lazy: LazyRows, start: int, stop: int) -> None:
     """Compute the rows of the samples in `rows[start:stop]`."""
     call(lazy.job_slots[lazy.state[STEPS] - 1], start, stop)
 
 
 @inner
-def reserve(lazy: LazyRows, at: int) -> int:
+def reserve_row(lazy: LazyRows, at: int) -> int:
     """A slot for a column's row, which has yet to be computed; -1 if there is no room."""
     slot = lazy.state[FILLED]
     if slot == lazy.values.shape[0]:
@@ -93,13 +93,13 @@ def reserve(lazy: LazyRows, at: int) -> int:
 
 
 @inner
-def fetch(lazy: LazyRows, at: int) -> int:
+def fetch_row(lazy: LazyRows, at: int) -> int:
     """The slot of a column's row, which is computed if it is new; -1 if there is no room for it."""
     slot = lazy.slots[at]
     if slot < 0:
-        slot = reserve(lazy, at)
+        slot = reserve_row(lazy, at)
         if slot >= 0:
-            compute(lazy, slot, slot + 1)
+            compute_rows(lazy, slot, slot + 1)
     return slot
 
 
@@ -118,7 +118,7 @@ def paired_sums(
     cost = costs.PAIRED_SUM_COST + longest * sources.size / segments * gram.lazy_cost
     members = threads.members(segments, cost)
     sums = np.zeros(targets.size)
-    with lazy_rows(gram, targets, longest, min(longest, PAIRED_ROWS), members, threads) as lazy:
+    with lazy_rows(gram, targets, longest, min(longest, PAIRED_ROWS), members) as lazy:
         threads.run(_add_paired, segments, cost, lazy, targets, target_edges, sources, source_edges, weights, sums)
     return sums
 
@@ -140,12 +140,12 @@ def _add_paired(
     height = lazy.values.shape[0]
     for segment in range(start, stop):
         sums = all_sums[target_edges[segment] : target_edges[segment + 1]]
-        begin(lazy, targets[target_edges[segment] : target_edges[segment + 1]])
+        set_columns(lazy, targets[target_edges[segment] : target_edges[segment + 1]])
         for first in range(source_edges[segment], source_edges[segment + 1], height):
             count = min(height, source_edges[segment + 1] - first)
             for slot in range(count):
                 lazy.rows[slot] = sources[first + slot]
-            compute(lazy, 0, count)
+            compute_rows(lazy, 0, count)
             for slot in range(count):
                 for at in range(sums.size):
                     sums[at] += weights[first + slot] * lazy.values[slot, at]

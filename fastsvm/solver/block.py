@@ -9,8 +9,16 @@ import numpy as np
 
 from fastsvm.arrays import Array, aligned
 from fastsvm.runtime.threads import Threads
-from fastsvm.solver.costs import LONGEST_CALL_NS, SMALL_BLOCK, STEPS_BEFORE_NEWTON, block_step_ns, newton_step_ns
+from fastsvm.solver.costs import (
+    LONGEST_CALL_NS,
+    SMALL_BLOCK,
+    STEPS_BEFORE_NEWTON,
+    block_step_ns,
+    epoch_steps,
+    newton_step_ns,
+)
 from fastsvm.solver.kkt import Rho
+from fastsvm.solver.momentum import PAST_ROWS
 from fastsvm.solver.problem import is_free
 from fastsvm.solver.smo import WORK_ROWS, Goal, smo
 
@@ -39,12 +47,14 @@ def solve_block(block: Block, target: float, step_limit: int, threads: Threads) 
     size, width = block.gram.shape
     is_float64 = block.gram.dtype == np.float64
     work = aligned(WORK_ROWS * width, block.gram.dtype.type)
+    past = np.empty((PAST_ROWS, size))
     smo_step_ns = block_step_ns(width, block.gram.itemsize)
     steps = 0
     patience = STEPS_BEFORE_NEWTON
     while steps < patience:
         allowed = min(step_limit - steps, patience - steps, int(LONGEST_CALL_NS / smo_step_ns))
-        taken = smo(block.gram, block.table, Goal(block.groups, block.rho, target, allowed), work, None, None)
+        goal = Goal(block.groups, block.rho, target, allowed, epoch_steps(size))
+        taken = smo(block.gram, block.table, goal, work, past, None, None)
         steps += taken
         if taken < allowed or steps == step_limit:
             return Outcome(steps, needed_newton=False)

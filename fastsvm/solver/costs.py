@@ -40,6 +40,18 @@ def plain_segment_ns(values: int, value_ns: float) -> float:
     return 2000 + values * (1 + value_ns)
 
 
+# Momentum
+
+# Chosen by steps over 19 fits, on which least epochs of 64 to 192 steps, and 4 or 8 variables a step, do alike.
+LEAST_EPOCH = 96
+VARIABLES_PER_EPOCH_STEP = 8
+
+
+def epoch_steps(size: int) -> int:
+    """The SMO steps between two extrapolations, on a block of this many variables."""
+    return max(LEAST_EPOCH, size // VARIABLES_PER_EPOCH_STEP)
+
+
 # Plain SMO
 
 # On 1,000 rows, a quarter of this gives 1.2x. Four times it gives 0.84x at C = 1000, but makes a failure dearer.

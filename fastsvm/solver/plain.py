@@ -11,7 +11,7 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.kernels.gram import Gram
-from fastsvm.kernels.lazy import FILLED, LazyRows, begin, compute, lazy_rows, of_member, reserve
+from fastsvm.kernels.lazy import FILLED, LazyRows, compute_rows, lazy_rows, of_member, reserve_row, set_columns
 from fastsvm.kernels.tile.vectors import padded, roundoff
 from fastsvm.runtime.compiling import as_part, inner
 from fastsvm.runtime.parallel_loops import shared
@@ -25,11 +25,13 @@ from fastsvm.solver.costs import (
     TRIAL_SAMPLE_FROM,
     TRIAL_SEGMENT_FROM,
     TRIAL_STEPS,
+    epoch_steps,
     plain_budget_ns,
     plain_segment_ns,
     plain_step_ns,
 )
 from fastsvm.solver.kkt import ZERO_RHO, measure
+from fastsvm.solver.momentum import PAST_ROWS
 from fastsvm.solver.problem import BETA, ERROR, LINEAR, MAGNITUDE, Problem
 from fastsvm.solver.smo import FLOAT64_REDUCTION, WORK_ROWS, Goal, smo
 from fastsvm.solver.solution import AIM, CONVERGED, MAX_ITER, STAGE_GOAL, UNFINISHED, Solution, Stopping, judge
@@ -61,6 +63,7 @@ class _Limits(NamedTuple):
     max_iter: int  # the caller's limit, which ends the fit
     step_budget: int  # our own, after which the round loop takes over
     all_rows_up_to: int
+    epoch_steps: int
 
 
 def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads) -> Solution:
@@ -104,7 +107,9 @@ def _attempt(gram: Gram, problem: Problem, height: int, stopping: Stopping, thre
     width = padded(size, np.float64)
     affordable_steps = int(plain_budget_ns(size) / plain_step_ns(width))
     step_budget = min(stopping.step_limit, STEPS_PER_VARIABLE * max(size, 100), affordable_steps)
-    limits = _Limits(float(stopping.tol), stopping.proof, stopping.step_limit, step_budget, ALL_ROWS_UP_TO)
+    limits = _Limits(
+        float(stopping.tol), stopping.proof, stopping.step_limit, step_budget, ALL_ROWS_UP_TO, epoch_steps(size)
+    )
     batch = _Batch(
         table=problem.table(),
         samples=problem.samples,
@@ -118,8 +123,9 @@ def _attempt(gram: Gram, problem: Problem, height: int, stopping: Stopping, thre
     segment_ns = plain_segment_ns(height * width, gram.lazy_cost)
     members = threads.members(segments.count, segment_ns)
     work = gram.scratch.array("plain", (members, WORK_ROWS * width), np.float64)
-    with lazy_rows(gram, problem.samples, size, height, members, threads) as lazy:
-        threads.run(_solve_segments, segments.count, segment_ns, batch, limits, lazy, work, solution)
+    past = np.empty((members, PAST_ROWS, width))
+    with lazy_rows(gram, problem.samples, size, height, members) as lazy:
+        threads.run(_solve_segments, segments.count, segment_ns, batch, limits, lazy, work, past, solution)
     return solution
 
 
@@ -132,6 +138,7 @@ def _solve_segments(
     limits: _Limits,
     all_lazy: LazyRows,
     all_work: Array,
+    all_past: Array,
     solution: Solution,
 ) -> None:
     """Each segment alternates between a proof and a stage of SMO, until the proof settles it or SMO is stuck."""
@@ -157,8 +164,9 @@ def _solve_segments(
             if status != UNFINISHED or is_stuck or stage == STAGES:
                 break
             floor = stats.violation * (STAGE_GOAL if batch.normalisation.size else FLOAT64_REDUCTION)
-            goal = Goal(batch.groups, rho, max(AIM * limits.tol * margin, floor), limits.step_budget - steps)
-            taken = _smo(lazy.values, table, goal, all_work[member], lazy, batch.diagonal[own])
+            target = max(AIM * limits.tol * margin, floor)
+            goal = Goal(batch.groups, rho, target, limits.step_budget - steps, limits.epoch_steps)
+            taken = _smo(lazy.values, table, goal, all_work[member], all_past[member], lazy, batch.diagonal[own])
             solution.steps[segment] = steps + taken
             is_stuck = taken == 0 or taken == goal.step_limit
 
@@ -166,14 +174,14 @@ def _solve_segments(
 @inner
 def _compute_first_rows(lazy: LazyRows, samples: Array, betas: Array, all_rows_up_to: int) -> bool:
     """The rows that the start needs, and one at least. Returns whether they fit."""
-    begin(lazy, samples)
+    set_columns(lazy, samples)
     takes_all = samples.size <= min(all_rows_up_to, lazy.values.shape[0])
     for at in range(samples.size):
-        if (betas[at] != 0 or takes_all) and reserve(lazy, at) < 0:
+        if (betas[at] != 0 or takes_all) and reserve_row(lazy, at) < 0:
             return False
     if lazy.state[FILLED] == 0:
-        reserve(lazy, 0)
-    compute(lazy, 0, lazy.state[FILLED])
+        reserve_row(lazy, 0)
+    compute_rows(lazy, 0, lazy.state[FILLED])
     return True
 
 

@@ -3,6 +3,7 @@
 Each step takes the variable i with the highest error that can fall, and the partner j that can rise for which the
 objective drops most (Fan, Chen and Lin, 2005). It moves t = (E_i - E_j) / (K_ii + K_jj - 2 K_ij) from i to j, or as
 much as the bounds allow. Bounds are additive masks, zero or infinite, so that both scans are branch-free vector loops.
+Between epochs of steps, momentum.py moves all the betas at once.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsvm.arrays import Array
-from fastsvm.kernels.lazy import LazyRows, fetch
+from fastsvm.kernels.lazy import LazyRows, fetch_row
 from fastsvm.kernels.tile.vectors import (
     fma,
     lane_numbers,
@@ -26,6 +27,7 @@ from fastsvm.kernels.tile.vectors import (
 )
 from fastsvm.runtime.compiling import inner, jit
 from fastsvm.solver.kkt import Rho
+from fastsvm.solver.momentum import begin_epochs, end_epoch
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 
 # `work` is a flat array in the block's precision. It has these rows, each as wide as the block. The errors come first,
@@ -45,12 +47,14 @@ class Goal(NamedTuple):
     rho: Rho  # roughly; errors are held less their group's rho, so that float32 keeps their differences
     violation: float
     step_limit: int
+    epoch_steps: int
 
 
 @jit
-def smo(gram: Array, table: Array, goal: Goal, work: Array, lazy: LazyRows | None, diagonal: Any) -> int:
+def smo(gram: Array, table: Array, goal: Goal, work: Array, past: Array, lazy: LazyRows | None, diagonal: Any) -> int:
     """Step until the goal's violation or its step limit. Updates the table's betas and errors; returns the steps.
 
+    `work` and `past` are room to work in: WORK_ROWS rows as wide as `gram`, and PAST_ROWS as wide as the table.
     With `lazy`, `gram` holds only the rows computed so far, `diagonal` stands in for its own, and the steps also end
     when there is no room for another row.
     """
@@ -61,6 +65,8 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, lazy: LazyRows | Non
         work[DIAGONAL * width + at] = gram[at, at] if lazy is None else diagonal[at]
     steps = row_i = row_j = 0
     amount = 0.0
+    epoch_end = goal.epoch_steps
+    pace = begin_epochs(table, work, past)
     while True:
         violation = -np.inf
         i = 0
@@ -71,6 +77,15 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, lazy: LazyRows | Non
                 i = highest
         if not violation > goal.violation or steps >= goal.step_limit:
             break
+        if steps == epoch_end:
+            epoch_end += goal.epoch_steps
+            had_momentum = pace.slow_epochs > 0
+            pace = end_epoch(gram, table, work, past, pace, lazy)
+            if had_momentum or pace.slow_epochs:  # betas may have moved, so the scan is out of date
+                for at in range(size):
+                    _set_masks(table, at, work, width)
+                amount = 0.0
+                continue
         row_i = _row(lazy, i)
         if row_i < 0:
             break
@@ -107,7 +122,7 @@ def _row(lazy: LazyRows | None, at: int) -> int:
     """Where a variable's row stands in `gram`; -1 if there is no room for it."""
     if lazy is None:
         return at
-    return fetch(lazy, at)
+    return fetch_row(lazy, at)
 
 
 @inner
