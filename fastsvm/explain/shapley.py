@@ -62,7 +62,7 @@ class _Vectors(NamedTuple):
     """The entries in which the support vectors differ from the reference, as CSR."""
 
     starts: Array
-    words: Array  # each entry's feature, as its place in the vocabulary
+    places: Array  # each entry's feature, as its place in the vocabulary
     values: Array
     distances: Array  # from the reference
 
@@ -72,7 +72,7 @@ class _Rows(NamedTuple):
 
     first_cells: Array  # per row, and the end of the last
     first_entries: Array  # per cell, and the end of the last
-    words: Array
+    places: Array
     values: Array
     references: Array  # the reference's value in each entry's feature
 
@@ -139,12 +139,12 @@ class ProductShapley:
         """The Shapley value of each cell. `first_entries` says where in `moved` each cell starts, and the last ends."""
         count = moved.starts.size - 1
         references = self.reference.at(moved.features)
-        words = positions_in(self.vocabulary, moved.features)
+        places = positions_in(self.vocabulary, moved.features)
         first_cells = first_entries.searchsorted(moved.starts)
-        rows = _Rows(first_cells, first_entries, words, references + moved.values, references)
+        rows = _Rows(first_cells, first_entries, places, references + moved.values, references)
         vectors_per_row = np.diff(self.terms.starts)[contests.machines].sum() / count
-        entries_per_vector = self.vectors.words.size / max(1, self.vectors.starts.size - 1)
-        cost = 1 + vectors_per_row * (ENTRY_COST * entries_per_vector + COLUMN_COST * (1 + words.size / count))
+        entries_per_vector = self.vectors.places.size / max(1, self.vectors.starts.size - 1)
+        cost = 1 + vectors_per_row * (ENTRY_COST * entries_per_vector + COLUMN_COST * (1 + places.size / count))
         members = threads.members(count, cost)
         room = LANES * (int(np.diff(moved.starts).max()) + 2)
         work = aligned(members * BUFFERS * room, np.float64).reshape(members, BUFFERS, room)
@@ -178,7 +178,7 @@ def _explain(
     all_work: Array,
     effects: Array,
 ) -> None:
-    """`slots` says where in `gathered` each word's values go. It is 0 for the words that are not the row's."""
+    """`slots` says where in `gathered` each feature's values go. It is 0, a spare slot, for all but the row's own."""
     slots = all_slots[member]
     own = all_work[member]
     work = _Work(own[0], own[1], own[2], own[3], own[4], own[5])
@@ -187,7 +187,7 @@ def _explain(
         cells = rows.first_cells[row + 1] - first_cell
         edges = rows.first_entries[first_cell : first_cell + cells + 1]
         for entry in range(edges[0], edges[cells]):
-            slots[rows.words[entry]] = (entry - edges[0] + 1) * LANES
+            slots[rows.places[entry]] = (entry - edges[0] + 1) * LANES
         for cell in range(cells):
             store(work.sums, cell * LANES, splat(effects, 0.0))
         for side in range(machines.shape[1]):
@@ -204,7 +204,7 @@ def _explain(
         for cell in range(cells):
             effects[first_cell + cell] = total(load(work.sums, cell * LANES))
         for entry in range(edges[0], edges[cells]):
-            slots[rows.words[entry]] = 0
+            slots[rows.places[entry]] = 0
 
 
 @inner
@@ -218,7 +218,7 @@ def _gather(rate: float, vectors: _Vectors, terms: Terms, first: int, end: int, 
             coefficient = terms.coefficients[first + lane]
             vector = np.int64(terms.positions[first + lane])
             for entry in range(np.uint64(vectors.starts[vector]), np.uint64(vectors.starts[vector + 1])):
-                slot = slots[np.uint64(vectors.words[entry])]
+                slot = slots[np.uint64(vectors.places[entry])]
                 work.gathered[np.uint64(slot + lane)] = vectors.values[entry]
                 own_distance = vectors.distances[entry]
                 distance += own_distance if slot == 0 else 0.0

@@ -14,10 +14,9 @@ import fastsvm
 from fastsvm.errors import ModelError, SettingsError
 from fastsvm.explain import reasons
 from fastsvm.explain.reasons import check_reasons, contributions, reason_columns
-from fastsvm.model.inputs import as_matrix
 from fastsvm.model.machines import one_against_rest
 from fastsvm.tables.io.output import write_predictions
-from tests.examples import MODELS, blobs, for_estimator
+from tests.examples import DATA, MODELS, blobs, for_estimator
 
 KERNELS = ["rbf", "laplacian", "linear"]
 
@@ -77,8 +76,8 @@ def test_categories_and_lists_are_one_column_each_in_the_targets_units(cli, rng,
     table.to_parquet("d.parquet")
     cli("train", "d.parquet", "--target", "rent", "--kernel", kernel, "-o", "m.npz")
     model = fastsvm.load("m.npz")
-    matrix = as_matrix(table, model.encoding)
-    found = contributions(model, matrix)
+    matrix = model.inputs.matrix(table)
+    found = model.contributions(table)
     assert found.columns == ["area", "district", "place"]
     assert_adds_up(found, model.predict(table))
     owners = np.repeat([0, 1, 2], [1, 4, 3])
@@ -200,13 +199,9 @@ def test_neither_threads_nor_batches_change_a_bit(fit, monkeypatch):
         assert np.array_equal(getattr(alone, name), getattr(shared, name))
 
 
-@pytest.mark.parametrize("name", ["c_svc", "categories", "many_classes", "epsilon_svr", "imported", "sparse"])
+@pytest.mark.parametrize("name", ["c_svc", "categories", "many_classes", "imported", "sparse"])
 def test_an_older_model_is_measured_from_its_vectors_and_says_so(name, rng):
     model = fastsvm.load(MODELS / f"{name}.npz")
-    if not (model.kernel.radial or model.kernel.has_hyperplane):
-        with pytest.raises(ModelError):
-            check_reasons(model)
-        return
     found = contributions(model, rng.normal(size=(9, model.encoding.width)))
     assert_adds_up(found, found.score)
     if isinstance(found.effects, np.ndarray):
@@ -244,3 +239,20 @@ def test_refusals(fit):
             reason_columns(model, x, count)
     with pytest.raises(ValueError, match="NaN"):
         contributions(model, np.full((2, 4), np.nan))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_constant_model_has_no_effects(fit, kernel):
+    x, y = for_estimator("SVR")
+    model = fit("SVR", x, y, kernel=kernel, epsilon=100)
+    found = contributions(model, x)
+    assert not model.machines.vector_count and not found.effects.any()
+    assert_adds_up(found, model.predict(x))
+
+
+def test_the_command_writes_reasons_that_add_up(cli):
+    cli("train", DATA / "rents.csv", "--target", "rent", "-o", "m.npz")
+    cli("predict", "m.npz", DATA / "rents.csv", "--reasons", "all", "-o", "out.csv")
+    table = pd.read_csv("out.csv")
+    assert list(table) == ["prediction", "base", "effect_area", "effect_age", "effect_district"]
+    np.testing.assert_allclose(table.iloc[:, 1:].sum(axis=1), table["prediction"], rtol=1e-10)
