@@ -1,10 +1,10 @@
 """The pictures that `evaluate --plot` draws. Rows count by their weights."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastsvm.arrays import Array
 from fastsvm.cli.render.plotting import (
     COLOURS,
     INK,
@@ -18,8 +18,9 @@ from fastsvm.cli.render.plotting import (
     sample,
     target_name,
 )
-from fastsvm.explain.curves import calibration_bins, ranking
-from fastsvm.model.metrics import MEASURES, Comparison
+from fastsvm.explain.reliability import calibration_bins
+from fastsvm.model import metrics
+from fastsvm.model.metrics import MEASURES, Comparison, Curve
 from fastsvm.model.model import Model
 
 GUIDE: dict[str, Any] = {"color": "#888888", "linewidth": 0.8, "linestyle": "dashed", "zorder": 1}
@@ -44,16 +45,18 @@ def draw(model: Model, comparison: Comparison, path: str) -> None:
         {"nrows": 2, "ncols": 2, "figsize": (9, 8.4)} if has_probabilities else {"ncols": 3, "figsize": (12.6, 4.2)}
     )
     labels = [plain(label) for label in model.labels] or ["outlier", "inlier"]
+    if comparison.positive is None and len(labels) == 2:
+        comparison = replace(comparison, positive=0 if model.classes is None else 1)
     with figure(path, **layout) as (picture, axes):
         _confusion(axes.flat[0], comparison, labels)
-        _curves(axes.flat[1], axes.flat[2], model, comparison, labels)
+        if (positive := comparison.positive) is None:
+            _curves_of_each(axes.flat[1], axes.flat[2], comparison, labels)
+        else:
+            name = "the outliers" if model.classes is None else f"class {labels[positive]}"
+            _curves_of_positive(axes.flat[1], axes.flat[2], comparison, positive, name)
         if has_probabilities:
-            _calibration(axes.flat[3], model, comparison, labels)
+            _calibration(axes.flat[3], comparison, labels)
         legend(picture)
-
-
-def _positive(model: Model, rows: Comparison) -> int:
-    return 0 if model.classes is None else getattr(rows, "positive", 1)
 
 
 def _confusion(ax: Any, rows: Comparison, labels: list[str]) -> None:
@@ -88,67 +91,83 @@ def _confusion(ax: Any, rows: Comparison, labels: list[str]) -> None:
     ax.set_title("Confusion, shaded by share of the true class", loc="left")
 
 
-def _evidence(rows: Comparison, code: int) -> Array:
-    """What ranks the rows for one class against the rest, as in the measure `auc`."""
-    scores = rows.answers.scores
-    assert scores is not None
-    if scores.ndim == 1:
-        return scores if code == 1 else -scores
-    by_class = scores if rows.answers.probabilities is None else rows.answers.probabilities
-    return by_class[:, code]
+def _curves_of_positive(roc: Any, precision_recall: Any, rows: Comparison, positive: int, label: str) -> None:
+    roc_title = f"ROC of {label}"
+    precision_title = f"Precision and recall of {label}"
+    curve = Curve.of(*rows.rankings()[0], rows.weights)
+    if _has_both_sides(curve):
+        _lines(roc, precision_recall, curve, {"color": COLOURS[0], "linewidth": 1.4}, {})
+        dot = OPERATING_POINT | {"color": COLOURS[1], "markersize": 8}
+        recall, precision = _operating_point(roc, precision_recall, rows, positive, dot)
+        point = "it picks no row" if np.isnan(precision) else f"recall {recall:.3f}, precision {precision:.3f}"
+        roc.plot([], [], **dot, **legend_entry(f"the model's decision: {point}"))
+        precision_recall.axhline(curve.precisions()[-1], **GUIDE)
+        roc_title += f"\nAUC {MEASURES['auc'].of(rows):.3f}"
+        precision_title += f"\naverage precision {MEASURES['average_precision'].of(rows):.3f}"
+    _frames(roc, precision_recall, roc_title, precision_title)
 
 
-def _curves(roc: Any, precision_recall: Any, model: Model, rows: Comparison, labels: list[str]) -> None:
-    """Of the positive class of two, or of each class against the rest. A dot marks what the model's own rule does."""
-    is_pair = len(labels) == 2
+def _curves_of_each(roc: Any, precision_recall: Any, rows: Comparison, labels: list[str]) -> None:
+    """Each class against the rest. Classes that outnumber the colours share one."""
     is_coloured = len(labels) <= len(COLOURS)
-    titles = ["ROC", "Precision and recall"]
-    titles = [f"{title} of {labels[_positive(model, rows)] if is_pair else 'each class'}" for title in titles]
-    is_drawn = False
-    for code in [_positive(model, rows)] if is_pair else range(len(labels)):
-        curve = ranking(rows.actual == code, _evidence(rows, code), rows.weights)
-        if curve is None:
+    for code, ranking in enumerate(rows.rankings()):
+        curve = Curve.of(*ranking, rows.weights)
+        if not _has_both_sides(curve):
             continue
-        is_drawn = True
-        style: dict[str, Any] = {"color": colour(code if is_coloured and not is_pair else 0)}
-        line = style | ({"linewidth": 1.4} if is_coloured else {"linewidth": 0.7, "alpha": 0.5})
-        entry = legend_entry(labels[code]) if is_coloured and not is_pair else {}
-        roc.plot(np.append(0, curve.false_positive_rate), np.append(0, curve.recall), **line, **entry)
-        precisions = np.append(curve.precision[0], curve.precision)
-        precision_recall.plot(np.append(0, curve.recall), precisions, drawstyle="steps-pre", **line)
-
-        hits = rows.confusion[code, code]
-        chosen = rows.confusion[:, code].sum()
-        positives = rows.confusion[code].sum()
-        negatives = rows.confusion.sum() - positives
-        dot = OPERATING_POINT | ({"color": COLOURS[1], "markersize": 8} if is_pair else style)
-        roc.plot((chosen - hits) / negatives, hits / positives, **dot)
-        if chosen:
-            precision_recall.plot(hits / positives, hits / chosen, **dot)
-        if is_pair:
-            precision_recall.axhline(positives / (positives + negatives), **GUIDE)
-            titles[0] += f"\nAUC {MEASURES['auc'].of(rows):.3f}"
-            titles[1] += f"\naverage precision {curve.average_precision:.3f}"
-            point = f"recall {hits / positives:.3f}, precision {hits / chosen:.3f}" if chosen else "it picks no row"
-            roc.plot([], [], **dot, **legend_entry(f"the model's decision: {point}"))
-    if is_drawn and not is_pair:
+        if is_coloured:
+            _lines(roc, precision_recall, curve, {"color": colour(code), "linewidth": 1.2}, legend_entry(labels[code]))
+            dot = OPERATING_POINT | {"color": colour(code), "markersize": 7}
+        else:
+            _lines(roc, precision_recall, curve, {"color": COLOURS[0], "linewidth": 0.7, "alpha": 0.4}, {})
+            dot = OPERATING_POINT | {"color": INK, "markersize": 4, "markeredgewidth": 0.5}
+        _operating_point(roc, precision_recall, rows, code, dot)
+    if roc.lines:
         roc.plot([], [], color=INK, **OPERATING_POINT, **legend_entry("the model's decision"))
-    if is_drawn:
+    _frames(roc, precision_recall, "ROC of each class", "Precision and recall of each class")
+
+
+def _has_both_sides(curve: Curve) -> bool:
+    return bool(curve.true_positives[-1] and curve.false_positives[-1])
+
+
+def _lines(roc: Any, precision_recall: Any, curve: Curve, style: dict[str, Any], entry: dict[str, str]) -> None:
+    """Precision is drawn in steps, so that the area below it is the average precision."""
+    recalls = np.append(0, curve.recalls())
+    roc.plot(np.append(0, curve.false_positives / curve.false_positives[-1]), recalls, **style, **entry)
+    precisions = curve.precisions()
+    precision_recall.plot(recalls, np.append(precisions[0], precisions), drawstyle="steps-pre", **style)
+
+
+def _operating_point(
+    roc: Any, precision_recall: Any, rows: Comparison, code: int, style: dict[str, Any]
+) -> tuple[float, float]:
+    """Mark what the model's own rule does for one class, and return its recall and precision."""
+    recall = metrics.recalls(rows)[code]
+    precision = metrics.precisions(rows)[code]
+    others = np.delete(rows.confusion, code, axis=0)
+    roc.plot(others[:, code].sum() / others.sum(), recall, **style)
+    precision_recall.plot(recall, precision, **style)
+    return recall, precision
+
+
+def _frames(roc: Any, precision_recall: Any, roc_title: str, precision_title: str) -> None:
+    if roc.lines:
         roc.plot([0, 1], [0, 1], **GUIDE, **legend_entry("chance"))
+    else:
+        for ax in (roc, precision_recall):
+            ax.text(0.5, 0.5, "needs rows of two classes", ha="center", va="center")
     roc.set(xlabel="false positive rate", ylabel="recall", **UNIT_SQUARE)
     precision_recall.set(xlabel="recall", ylabel="precision", **UNIT_SQUARE)
-    for ax, title in zip((roc, precision_recall), titles, strict=True):
-        ax.set_title(title, loc="left")
-        if not is_drawn:
-            ax.text(0.5, 0.5, "needs rows of two classes", ha="center", va="center")
+    roc.set_title(roc_title, loc="left")
+    precision_recall.set_title(precision_title, loc="left")
 
 
-def _calibration(ax: Any, model: Model, rows: Comparison, labels: list[str]) -> None:
+def _calibration(ax: Any, rows: Comparison, labels: list[str]) -> None:
     probabilities = rows.answers.probabilities
     assert probabilities is not None
-    if len(labels) == 2:
-        codes = np.full(rows.actual.size, _positive(model, rows))
-        subject = labels[_positive(model, rows)]
+    if rows.positive is not None:
+        codes = np.full(rows.actual.size, rows.positive)
+        subject = f"class {labels[rows.positive]}"
     else:
         codes = rows.answers.predicted
         subject = "the predicted class"

@@ -1,4 +1,4 @@
-"""The points of the ROC, precision-recall and calibration curves."""
+"""The points of a calibration curve: how often an event happens, against the probability that it was given."""
 
 from typing import NamedTuple
 
@@ -8,29 +8,6 @@ from fastsvm.arrays import Array
 
 BINS = 10
 Z = 1.959964  # the normal quantile of a 95% interval
-
-
-class Ranking(NamedTuple):
-    """What each threshold gives, from the highest score down."""
-
-    false_positive_rate: Array
-    recall: Array
-    precision: Array
-
-    @property
-    def average_precision(self) -> float:
-        return float((np.diff(self.recall, prepend=0) * self.precision).sum())
-
-
-def ranking(is_positive: Array, scores: Array, weights: Array) -> Ranking | None:
-    """None unless there are both positive and negative rows."""
-    counts = weights > 0
-    ranks = np.unique(-scores[counts], return_inverse=True)[1]
-    hits = np.bincount(ranks, (weights * is_positive)[counts]).cumsum()
-    false_alarms = np.bincount(ranks, (weights * ~is_positive)[counts]).cumsum()
-    if not hits[-1] or not false_alarms[-1]:
-        return None
-    return Ranking(false_alarms / false_alarms[-1], hits / hits[-1], hits / (hits + false_alarms))
 
 
 class Calibration(NamedTuple):
