@@ -27,10 +27,21 @@ def rents(rng, count):
     return zip(area, ages, np.array(["centre", "harbour", "suburb"])[district], rent.round(2), strict=True)
 
 
+def churn(rng, count):
+    """Customers in the order that they joined, of whom few leave. The monthly fee has no bearing on it."""
+    joined = np.datetime64("2021-01-01") + np.sort(rng.integers(1000, size=count))
+    plan, calls = rng.integers(3, size=count), rng.poisson(1.5, count)
+    hours, fee = rng.gamma(4, 5, count).round(1), rng.normal(40, 8, count).round(2)
+    risk = -4.9 + 0.9 * calls - 0.12 * (hours - 20) + np.array([0.5, -1, -2])[plan]
+    left = np.where(rng.random(count) < 1 / (1 + np.exp(-risk)), "yes", "no")
+    return zip(joined, np.array(["monthly", "yearly", "family"])[plan], calls, hours, fee, left, strict=True)
+
+
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     write("moons.csv", ["x1", "x2", "label"], moons(rng, 300))
     write("moons_new.csv", ["x1", "x2", "label"], moons(rng, 10))
     write("rents.csv", ["area", "age", "district", "rent"], rents(rng, 300))
+    write("churn.csv", ["joined", "plan", "complaints", "hours", "fee", "left"], churn(rng, 3000))
     write("textbook.csv", ["x1", "x2", "label"], [(3, 3, "+1"), (4, 3, "+1"), (1, 1, "-1")])
     write("xor.csv", ["x1", "x2", "label"], [(0, 0, "-1"), (0, 1, "+1"), (1, 0, "+1"), (1, 1, "-1")])

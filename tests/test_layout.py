@@ -10,7 +10,7 @@ from tests.examples import ROOT
 PAGE = (ROOT / "docs" / "design.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"^\| (`[^|]*) \|", PAGE.partition("The tests have the same folders")[0], re.MULTILINE)
 RANKS = {name: rank for rank, row in enumerate(ROWS) if "tile" not in row for name in re.findall(r"`(\w+)/?`", row)}
-SOURCES = sorted(path for path in (ROOT / "fastsvm").rglob("*.py") if path.stem not in ("__init__", "__main__"))
+SOURCES = sorted(path for path in (ROOT / "fastsvm").glob("**/*.py") if path.stem not in ("__init__", "__main__"))
 CONVENIENCES = ("model/model.py", "model/model_file.py")
 
 
@@ -51,5 +51,5 @@ def test_a_large_library_stays_in_its_part(imported, library, part):
 
 
 def test_no_test_imports_another():
-    modules = [module for path in (ROOT / "tests").rglob("*.py") for module in imports(ast.parse(path.read_bytes()))]
+    modules = [module for path in (ROOT / "tests").glob("**/*.py") for module in imports(ast.parse(path.read_bytes()))]
     assert [module for module in modules if ".test_" in module] == []
