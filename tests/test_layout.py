@@ -27,9 +27,7 @@ def imports(node):
 
 @pytest.fixture(scope="module")
 def imported():
-    return {
-        path.relative_to(ROOT / "fastsvm").as_posix(): [*imports(ast.parse(path.read_bytes()))] for path in SOURCES
-    }
+    return {path.relative_to(ROOT / "fastsvm").as_posix(): [*imports(ast.parse(path.read_bytes()))] for path in SOURCES}
 
 
 def test_each_part_imports_only_those_before_it(imported):

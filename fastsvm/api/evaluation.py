@@ -67,7 +67,7 @@ def evaluate(
     if unknown := results.get("n_unknown_labels"):
         notes.append(f"Counted as wrong {counted(unknown, 'row')} with a label that the model never saw.")
     results |= {"n_without_target": without_target, "is_training_data": check.is_training_data(), "notes": notes}
-    results["warnings"] = (check.warnings() if has_labels else []) + baseline_warnings(results)
+    results["warnings"] = (check.warnings() if model.has_target else []) + baseline_warnings(results)
     return Evaluation(results, rows if has_labels else None)
 
 

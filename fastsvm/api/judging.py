@@ -7,7 +7,9 @@ import numpy as np
 
 from fastsvm.api.labels import find_class, require_two_classes
 from fastsvm.api.request import Request
+from fastsvm.arrays import Array
 from fastsvm.errors import DataError
+from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.job import Job, work_clock
 from fastsvm.fit.trainer import fit
 from fastsvm.model.evaluation import baseline_warnings, summarise
@@ -25,6 +27,8 @@ from fastsvm.settings import Settings
 from fastsvm.tables.dataset import Dataset
 from fastsvm.wording import quoted
 
+RARE = 0.2  # a share of the rows
+
 
 class Judge:
     """Options that the data cannot serve are refused before the fit. Work that the model does not need comes after."""
@@ -41,6 +45,29 @@ class Judge:
         self.validation: Validation | None = None  # of the saved model's settings, on all rows
         self._results: dict[str, Any] = {}
         self._notes: list[str] = []
+
+    def weighted_for_threshold(self, settings: Settings) -> Settings:
+        """With class weights that move the boundary to about where the threshold will lie.
+
+        Left alone, an SVM scores the common class close to -1. The order of those scores says little and their spread
+        is an accident, so a threshold among them does not carry over from the folds to the saved model.
+        """
+        rule, positive, classes = self.plan.threshold, self.plan.positive, self.dataset.classes
+        if rule is None or positive is None or classes is None or settings.class_weight is not None:
+            return settings
+        if not formulation_of(settings).is_penalised or class_shares(self.dataset)[positive] > RARE:
+            return settings
+        if rule.name in ("recall", "balanced_accuracy"):
+            weights: Any = "balanced"
+            option = "balanced"
+        elif rule.name == "cost" and rule.values[1] > rule.values[0]:
+            ratio = rule.values[1] / rule.values[0]
+            weights, option = {classes[positive].item(): ratio}, f"{classes[positive]}={ratio:g}"
+        else:
+            return settings
+        note = f"Used --class-weight {option}, which suits this threshold on a rare class."
+        self._notes = list(dict.fromkeys([*self._notes, note]))
+        return replace(settings, class_weight=weights)
 
     def without_holdout(self) -> tuple[Dataset, Plan]:
         """The rows that may take part in choosing anything that the hold-out judges."""
@@ -166,6 +193,12 @@ class Judge:
             self._notes.append(f"Did not write {path}, as there are no out-of-fold predictions.")
         else:
             write_out_of_fold(path, self.dataset, validation.out_of_fold)
+
+
+def class_shares(dataset: Dataset) -> Array:
+    assert dataset.target is not None
+    totals = np.bincount(dataset.target, dataset.weights, 2)
+    return totals / totals.sum()
 
 
 def score_results(validation: Validation) -> dict[str, Any]:

@@ -55,6 +55,7 @@ class Training:
                 from fastsvm.api.judging import Judge
 
                 self.judge = Judge(request, dataset, settings[0], self.job, workers)
+                settings = [self.judge.weighted_for_threshold(candidate) for candidate in settings]
             if request.tunes and self.judge:
                 from fastsvm.api.tuning import Tuning
 

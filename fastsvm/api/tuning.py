@@ -3,16 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from fastsvm.api.judging import Judge, score_results
+from fastsvm.api.judging import RARE, Judge, class_shares, score_results
 from fastsvm.kernels.function import Kernel
 from fastsvm.search.plan import Plan
 from fastsvm.search.search import Search
 from fastsvm.settings import Settings
 from fastsvm.tables.dataset import Dataset
-
-DOMINANT = 0.8  # with this share of the rows in one class, accuracy hardly tells a model from the constant guess
 
 
 class Tuning:
@@ -66,11 +62,10 @@ class Tuning:
         return [*dict.fromkeys(messages), *self.best.baseline_warnings()]
 
     def _default_metric(self, dataset: Dataset, plan: Plan) -> str | None:
-        if dataset.classes is None or dataset.target is None:
+        if dataset.classes is None:
             return None
-        totals = np.bincount(dataset.target, dataset.weights)
-        share = totals.max() / totals.sum()
-        if not share >= DOMINANT:
+        share = class_shares(dataset).max()
+        if not 1 - share <= RARE + 1e-12:
             return None
         # A threshold is chosen afterwards, so then only the order of the scores matters.
         metric = "balanced_accuracy" if plan.threshold is None else "average_precision"

@@ -242,3 +242,11 @@ def test_what_cannot_be_done_is_refused_and_saves_nothing(cli, data, options, co
     }
     assert words in cli("train", write_csv("d.csv", *kinds[data]), "-o", "m.npz", *options.split(), code=code).stderr
     assert not Path("m.npz").exists()
+
+
+@pytest.mark.parametrize("rule", ["recall=0.8", "balanced_accuracy", "cost=1:20"])
+def test_a_threshold_carries_over_where_a_plain_fit_would_always_say_no(rule):
+    given = {"target": "left", "ordered": True, "holdout": 0.25, "C": 32, "gamma": 2**-7}
+    assert fastsvm.train(DATA / "churn.csv", **given).results["holdout"]["recall"][1] == 0
+    results = fastsvm.train(DATA / "churn.csv", threshold=rule, **given).results
+    assert min(results["holdout"]["recall"]) > 0.6 and "Used --class-weight" in str(results["notes"])
