@@ -89,7 +89,7 @@ def test_outliers_are_the_positive_class_and_one_class_has_no_curve(axes_of):
     is_inlier = np.arange(len(x)) >= 10
     x[~is_inlier] += 20
     (_, roc, _), _ = axes_of(estimator, x, is_inlier.astype(int), 2, 0)
-    assert roc.get_title("left") == "ROC of the outliers\nAUC 1.000"
+    assert roc.get_title("left") == "ROC: AUC 1.000" and roc.lines[0].get_label().endswith("class: outlier")
     (_, roc, _), _ = axes_of(estimator, x, np.ones(len(x), int), 2, 0)
     assert not roc.lines and "two classes" in roc.texts[0].get_text()
 

@@ -1,10 +1,12 @@
 """The pictures that `evaluate --plot` draws. Rows count by their weights."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.cli.render.plotting import (
     COLOURS,
     INK,
@@ -25,9 +27,11 @@ from fastsvm.model.model import Model
 
 GUIDE: dict[str, Any] = {"color": "#888888", "linewidth": 0.8, "linestyle": "dashed", "zorder": 1}
 OPERATING_POINT: dict[str, Any] = {"marker": "o", "markeredgecolor": "white", "linestyle": "", "zorder": 4}
-UNIT_SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02), "box_aspect": 1}
+UNIT_SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02), "box_aspect": 1, "anchor": "N"}
 MOST_WRITTEN_CLASSES = 12  # the cells of a larger confusion matrix have no room for their counts
 MOST_NAMED_CLASSES = 30
+LETTER_INCHES = 0.07
+PANEL_LETTERS = 45  # that fit across one panel
 
 
 def draw(model: Model, comparison: Comparison, path: str) -> None:
@@ -41,22 +45,33 @@ def draw(model: Model, comparison: Comparison, path: str) -> None:
             legend(picture)
         return
     has_probabilities = comparison.answers.probabilities is not None
-    layout = (
-        {"nrows": 2, "ncols": 2, "figsize": (9, 8.4)} if has_probabilities else {"ncols": 3, "figsize": (12.6, 4.2)}
-    )
     labels = [plain(label) for label in model.labels] or ["outlier", "inlier"]
     if comparison.positive is None and len(labels) == 2:
         comparison = replace(comparison, positive=0 if model.classes is None else 1)
-    with figure(path, **layout) as (picture, axes):
+    with figure(path, **_layout(labels, has_probabilities)) as (picture, axes):
         _confusion(axes.flat[0], comparison, labels)
         if (positive := comparison.positive) is None:
             _curves_of_each(axes.flat[1], axes.flat[2], comparison, labels)
         else:
-            name = "the outliers" if model.classes is None else f"class {labels[positive]}"
-            _curves_of_positive(axes.flat[1], axes.flat[2], comparison, positive, name)
+            _curves_of_positive(axes.flat[1], axes.flat[2], comparison, positive, labels[positive])
         if has_probabilities:
-            _calibration(axes.flat[3], comparison, labels)
+            _calibration(axes.flat[3], comparison)
         legend(picture)
+
+
+def _layout(labels: list[str], has_probabilities: bool) -> dict[str, Any]:
+    """Long labels make the picture larger, and not its panels smaller."""
+    beside = LETTER_INCHES * max(map(len, labels))
+    below = 0.3 + 0.7 * beside if _are_crowded(labels) else 0
+    if has_probabilities:
+        return {"nrows": 2, "ncols": 2, "figsize": (8.6 + beside, 8.2 + below)}
+    return {"ncols": 3, "figsize": (12 + beside, 4.2 + below)}
+
+
+def _are_crowded(labels: list[str]) -> bool:
+    """Whether they would overlap if written side by side."""
+    longest = max(map(len, labels))
+    return longest > 1 and (longest + 1) * len(labels) > PANEL_LETTERS
 
 
 def _confusion(ax: Any, rows: Comparison, labels: list[str]) -> None:
@@ -72,38 +87,44 @@ def _confusion(ax: Any, rows: Comparison, labels: list[str]) -> None:
     shares = cells / np.where(sizes > 0, sizes, 1)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     if count <= MOST_WRITTEN_CLASSES:
-        for (true, predicted), cell in np.ndenumerate(cells):
-            share = shares[true, predicted]
-            text = f"{cell:,.0f}" if cell == round(cell) or cell >= 100 else f"{cell:.3g}"
-            if count <= 4:
-                text += f"\n{share:.1%}"
-            style = {"color": "white" if share > 0.55 else INK, "fontsize": 9 if count <= 7 else 6.5}
-            ax.text(predicted, true, text, ha="center", va="center", **style)
-    step = -(-count // MOST_NAMED_CLASSES)
-    is_crowded = (max(map(len, labels)) + 1) * len(labels[::step]) > 45 and max(map(len, labels)) > 1
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        _write_cells(ax, cells, shares)
+    step = math.ceil(count / MOST_NAMED_CLASSES)
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if _are_crowded(labels) else {}
     size = 9 if count <= MOST_WRITTEN_CLASSES else 7
     ax.set_xticks(range(0, count, step), labels[::step], fontsize=size, **slant)
     ax.set_yticks(range(0, len(true_labels), step), true_labels[::step], fontsize=size)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    ax.set(xlabel="predicted", ylabel="true", box_aspect=1)
+    ax.set(xlabel="predicted", ylabel="true", box_aspect=1, anchor="N")
     ax.set_title("Confusion, shaded by share of the true class", loc="left")
 
 
+def _write_cells(ax: Any, cells: Array, shares: Array) -> None:
+    count = cells.shape[1]
+    longest = max(3, len(f"{cells.max():,.0f}"))
+    size = min(9, 9 * 0.75 * PANEL_LETTERS / (count * longest))
+    for (true, predicted), cell in np.ndenumerate(cells):
+        share = shares[true, predicted]
+        text = f"{cell:,.0f}" if cell == round(cell) or cell >= 100 else f"{cell:.3g}"
+        if count <= 4:
+            text += f"\n{share:.1%}"
+        ax.text(predicted, true, text, ha="center", va="center", color="white" if share > 0.55 else INK, fontsize=size)
+
+
 def _curves_of_positive(roc: Any, precision_recall: Any, rows: Comparison, positive: int, label: str) -> None:
-    roc_title = f"ROC of {label}"
-    precision_title = f"Precision and recall of {label}"
+    roc_title = "ROC"
+    precision_title = "Precision and recall"
     curve = Curve.of(*rows.rankings()[0], rows.weights)
     if _has_both_sides(curve):
-        _lines(roc, precision_recall, curve, {"color": COLOURS[0], "linewidth": 1.4}, {})
+        entry = legend_entry(f"positive class: {label}")
+        _lines(roc, precision_recall, curve, {"color": COLOURS[0], "linewidth": 1.4}, entry)
         dot = OPERATING_POINT | {"color": COLOURS[1], "markersize": 8}
         recall, precision = _operating_point(roc, precision_recall, rows, positive, dot)
         point = "it picks no row" if np.isnan(precision) else f"recall {recall:.3f}, precision {precision:.3f}"
         roc.plot([], [], **dot, **legend_entry(f"the model's decision: {point}"))
         precision_recall.axhline(curve.precisions()[-1], **GUIDE)
-        roc_title += f"\nAUC {MEASURES['auc'].of(rows):.3f}"
-        precision_title += f"\naverage precision {MEASURES['average_precision'].of(rows):.3f}"
+        roc_title += f": AUC {MEASURES['auc'].of(rows):.3f}"
+        precision_title = f"Average precision {MEASURES['average_precision'].of(rows):.3f}"
     _frames(roc, precision_recall, roc_title, precision_title)
 
 
@@ -162,12 +183,12 @@ def _frames(roc: Any, precision_recall: Any, roc_title: str, precision_title: st
     precision_recall.set_title(precision_title, loc="left")
 
 
-def _calibration(ax: Any, rows: Comparison, labels: list[str]) -> None:
+def _calibration(ax: Any, rows: Comparison) -> None:
     probabilities = rows.answers.probabilities
     assert probabilities is not None
     if rows.positive is not None:
         codes = np.full(rows.actual.size, rows.positive)
-        subject = f"class {labels[rows.positive]}"
+        subject = "the positive class"
     else:
         codes = rows.answers.predicted
         subject = "the predicted class"
@@ -183,12 +204,12 @@ def _calibration(ax: Any, rows: Comparison, labels: list[str]) -> None:
 def _regression(axes: Any, model: Model, rows: Comparison) -> None:
     against_true, against_predicted, histogram = axes
     name = target_name(model)
-    counted = np.flatnonzero(rows.weights > 0)
-    shown = counted[sample(counted.size)]
+    weighted = np.flatnonzero(rows.weights > 0)
+    shown = weighted[sample(weighted.size)]
     predicted = rows.answers.predicted
     residuals = rows.actual - predicted
     dots = {"s": dot_size(shown.size), "color": COLOURS[0], "linewidths": 0, "alpha": 0.4 if shown.size > 500 else 0.8}
-    entry = legend_entry(f"{MOST_POINTS:,} of {counted.size:,} rows") if counted.size > MOST_POINTS else {}
+    entry = legend_entry(f"{MOST_POINTS:,} of {weighted.size:,} rows") if weighted.size > MOST_POINTS else {}
     guide = GUIDE | {"color": INK, "zorder": 3}
 
     against_true.scatter(rows.actual[shown], predicted[shown], **dots, **entry)
@@ -204,7 +225,7 @@ def _regression(axes: Any, model: Model, rows: Comparison) -> None:
     against_predicted.set(xlabel=f"predicted {name}", ylabel="true - predicted")
     against_predicted.set_title(f"Residuals: RMSE {MEASURES['rmse'].of(rows):,.6g}", loc="left")
 
-    edges = np.histogram_bin_edges(np.append(residuals[counted], 0), int(np.clip(counted.size**0.5, 10, 60)))
+    edges = np.histogram_bin_edges(np.append(residuals[weighted], 0), int(np.clip(weighted.size**0.5, 10, 60)))
     histogram.stairs(np.histogram(residuals, edges, weights=rows.weights)[0], edges, fill=True, color=COLOURS[4])
     histogram.axvline(0, **guide)
     histogram.set(xlabel="true - predicted", ylabel="rows" if (rows.weights == 1).all() else "weight")

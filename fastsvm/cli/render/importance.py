@@ -63,4 +63,5 @@ def _shuffles(found: Importance) -> str:
 def _decimals(found: Importance) -> int:
     """Enough for four digits of the largest loss, and the same for every line."""
     largest = np.abs(found.means).max(initial=0)
-    return max(0, 3 - int(np.floor(np.log10(largest)))) if largest > 0 else 0
+    is_rounding = largest <= 1e-13 * abs(found.score)
+    return 0 if is_rounding else max(0, 3 - int(np.floor(np.log10(largest))))
