@@ -11,7 +11,7 @@ from fastsvm.errors import SettingsError
 Task: TypeAlias = Literal["classify", "regress", "outliers"]
 
 TASKS = ("classify", "regress", "outliers")
-KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian")
+KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "tanimoto")
 DECISIONS = ("scores", "probable")
 SCALINGS = ("standard", "range", "none")
 METRICS = {

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import chi2_kernel
 
 ROUNDING = 1e-13  # a beta this close to a bound, relatively, counts as on it
 
@@ -19,9 +20,14 @@ def kernel_matrix(x, y, kernel="rbf", gamma=1.0, degree=3, coef0=0.0):
     x, y = dense(x), dense(y)
     if kernel in ("rbf", "laplacian"):
         return np.exp(-gamma * cdist(x, y, "sqeuclidean" if kernel == "rbf" else "cityblock"))
+    if kernel == "chi2":
+        return chi2_kernel(np.array(x), np.array(y), gamma=gamma)
     products = x @ y.T
     if kernel == "linear":
         return products
+    if kernel == "tanimoto":
+        either = np.square(x).sum(axis=1)[:, None] + np.square(y).sum(axis=1) - products
+        return np.divide(products, either, out=np.ones_like(products), where=either > 0)
     return (gamma * products + coef0) ** degree if kernel == "poly" else np.tanh(gamma * products + coef0)
 
 
@@ -112,7 +118,7 @@ def solve_qp(quadratic, linear, equalities, totals, inequalities, limits):
 
 def exact_gram(estimator, x):
     """In extended precision where the platform has it, so that the check's own rounding does not decide."""
-    if estimator.kernel in ("rbf", "laplacian"):
+    if estimator.kernel in ("rbf", "laplacian", "chi2", "tanimoto"):
         return kernel_matrix(x, x, estimator.kernel, estimator.gamma).astype(np.longdouble)
     x = dense(x).astype(np.longdouble)
     if estimator.kernel == "linear":

@@ -8,6 +8,7 @@ from fastsvm.explain.contests import Contests
 from fastsvm.explain.contributions import Contributions, nonzero_entries
 from fastsvm.explain.reference import Differences, Reference
 from fastsvm.explain.shapley import ProductShapley
+from fastsvm.kernels.domain import unseen_norms
 from fastsvm.model.model import Model
 from fastsvm.model.scoring import scores_of_any_width
 from fastsvm.runtime.threads import Threads
@@ -72,7 +73,7 @@ class Explainer:
         if isinstance(scaled, np.ndarray) or scaled.shape[1] == width:
             return scaled, damping
         if kernel.radial:
-            damping = np.exp(-kernel.gamma * abs(scaled[:, width:]).power(kernel.norm_power).sum(axis=1))
+            damping = np.exp(-kernel.gamma * unseen_norms(kernel, scaled, width))
         return scaled[:, :width], damping
 
     def _table(self, count: int, rows: Array, columns: Array, effects: Array) -> Matrix:

@@ -21,7 +21,8 @@ import numpy as np
 from fastsvm.arrays import Array, aligned, distinct, positions_in
 from fastsvm.explain.contests import Contests
 from fastsvm.explain.reference import Differences, Reference
-from fastsvm.kernels.function import Kernel
+from fastsvm.kernels.function import CHI_SQUARES, SQUARES, Kernel
+from fastsvm.kernels.tile.dense import share
 from fastsvm.kernels.tile.exponential import exp2
 from fastsvm.kernels.tile.vectors import absolute, fma, largest, load, padded, splat, store, total
 from fastsvm.model.model import Model
@@ -34,28 +35,23 @@ LANES = padded(1, np.float64)  # support vectors that are worked on together
 MAX_NODES = 32  # of one rule. Where that is too few, the interval is cut into pieces
 QUADRATURE_ERROR = 2.0**-56  # of an integral, whose value is at most 1
 
-# What one feature adds to the distance in exp(-gamma * distance). A new product kernel needs a name here, a line in
-# `distance_of` and one in `_distance`.
-SQUARED = 0
-ABSOLUTE = 1
-
 # Rough nanoseconds for one support vector, to size the threads' shares.
 ENTRY_COST = 0.5
 COLUMN_COST = 1.5
 
 
 def distance_of(kernel: Kernel) -> int | None:
-    """None for a kernel that is no product over the columns."""
-    if kernel.radial:
-        return SQUARED if kernel.norm_power == 2 else ABSOLUTE
-    return None
+    """The tile's metric that is the distance in exp(-gamma * distance); None for a kernel that is no such product."""
+    return kernel.formula(direct=True).metric if kernel.radial else None
 
 
 @inner
 def _distance(kind: int, vectors: Any, value: Any) -> Any:
     """Between some vectors' values in one feature and another row's. It is never negative."""
     difference = vectors - value
-    return difference * difference if kind == SQUARED else absolute(difference)
+    if kind == CHI_SQUARES:
+        return difference * share(difference, vectors + value)
+    return difference * difference if kind == SQUARES else absolute(difference)
 
 
 class _Vectors(NamedTuple):

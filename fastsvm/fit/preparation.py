@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix
-from fastsvm.errors import DataError
+from fastsvm.errors import DataError, SettingsError
 from fastsvm.fit.formulations import formulation_of
 from fastsvm.kernels.function import Kernel
 from fastsvm.limits import MAX_CLASSES, MAX_FEATURE_INDEX
@@ -89,7 +89,7 @@ def prepare(data: TrainingData, settings: Settings) -> Prepared:
     if not weights.max() * min(settings.C, 1e100) < 1e150:
         raise DataError("The weights times C are so large that they overflow. Scale the weights down.")
 
-    method = settings.scale or formulation_of(settings).default_scale or default_method(data.matrix)
+    method = _chosen_scale(settings) or default_method(data.matrix)
     scaling = Scaling.learn(data.matrix, method, row_weights)
     matrix = data.matrix if scaling is None else scale_training_rows(data.matrix, scaling, data.owned)
     epsilon, target_scaling = settings.epsilon, (0.0, 1.0)
@@ -108,6 +108,17 @@ def prepare(data: TrainingData, settings: Settings) -> Prepared:
         class_weights=class_weights,
         rows=np.arange(count) if data.rows is None else data.rows,
     )
+
+
+def _chosen_scale(settings: Settings) -> str | None:
+    """The scaling that the user, the formulation or the kernel asks for. None leaves it to the data."""
+    kernel = Kernel.of(settings)
+    if kernel.takes_amounts and settings.scale in ("standard", "range"):
+        raise SettingsError(
+            f"--scale {settings.scale} makes features negative, which the {kernel.name} kernel cannot take. "
+            "Leave --scale out."
+        )
+    return settings.scale or formulation_of(settings).default_scale or kernel.default_scale
 
 
 def _row_weights(weights: Array | None, count: int) -> Array:
@@ -161,7 +172,8 @@ def _regression_target(
 def _gamma(settings: Settings, matrix: Matrix, weights: Array) -> float:
     if not isinstance(settings.gamma, str):
         return float(settings.gamma)
-    if "gamma" not in Kernel.of(settings).parameters:
+    kernel = Kernel.of(settings)
+    if "gamma" not in kernel.parameters:
         return 1.0
     width = matrix.shape[1]
     if settings.gamma == "auto":
@@ -169,7 +181,9 @@ def _gamma(settings: Settings, matrix: Matrix, weights: Array) -> float:
     with np.errstate(over="ignore", invalid="ignore"):  # such data is refused when the kernel is set up
         means, variances = column_moments(matrix, weights)
         total = float(variances.sum())
-        if settings.gamma == "scale" and means.size:  # the means' own spread counts too, with that of empty columns
+        if (spread := kernel.spread(means, variances)) is not None:
+            total = spread
+        elif settings.gamma == "scale" and means.size:  # the means' own spread counts too, with that of empty columns
             shifted, empty = means - means[0], width - means.size
             centre = (shifted.sum() - empty * means[0]) / width
             total += float(np.square(shifted - centre).sum() + empty * (means[0] + centre) ** 2)

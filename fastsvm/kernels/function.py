@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+from fastsvm.arrays import Array
 from fastsvm.errors import SettingsError
 from fastsvm.settings import Settings
 
@@ -18,16 +19,20 @@ DOT = 0  # x y
 OVERLAP = 1  # min(|x|, |y|) where the signs agree, so that |x - y| = |x| + |y| - 2 overlap
 SQUARES = 2  # (x - y)^2
 ABSOLUTE = 3  # |x - y|
+HARMONIC = 4  # x y / (x + y), so that the next is x + y - 4 harmonic. Both need x, y >= 0, and take 0 / 0 as 0
+CHI_SQUARES = 5  # (x - y)^2 / (x + y)
 
-PRODUCTS = (DOT, OVERLAP)  # a feature adds nothing unless both rows have it
-DIFFERENCES = (SQUARES, ABSOLUTE)
-NORM_POWERS = {DOT: 2, SQUARES: 2, OVERLAP: 1, ABSOLUTE: 1}  # of the norm that bounds each metric
+PRODUCTS = (DOT, OVERLAP, HARMONIC)  # a feature adds nothing unless both rows have it
+DIFFERENCES = (SQUARES, ABSOLUTE, CHI_SQUARES)
+# Of the norm that bounds each metric.
+NORM_POWERS = {DOT: 2, SQUARES: 2, OVERLAP: 1, ABSOLUTE: 1, HARMONIC: 1, CHI_SQUARES: 1}
 
 # The curve that it then applies.
 EXP2 = 0  # 2 to the power of the argument
 POWER = 1  # the argument to the power of `degree`
 TANH = 2
-CURVES = (EXP2, POWER, TANH)
+RATIO = 3  # the metric over the argument, which must be no smaller; 0 / 0 is 1
+CURVES = (EXP2, POWER, TANH, RATIO)
 
 
 class Formula(NamedTuple):
@@ -52,7 +57,10 @@ class Kernel:
 
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]] = ()  # those of degree, gamma and coef0 that it has
-    radial: ClassVar[bool] = False  # exp(-rate * distance), and so the same wherever the origin is
+    radial: ClassVar[bool] = False  # exp(-rate * distance), where the distance is a sum over the features
+    is_ratio: ClassVar[bool] = False  # a product over the rows' norms, in which every feature of a row counts
+    takes_amounts: ClassVar[bool] = False  # negative features are refused, and the origin may not move
+    default_scale: ClassVar[str | None] = None  # where the usual scaling would spoil the features
     norm_power: ClassVar[int] = 2  # a row's norm is the sum of |x| to this power; see NORM_POWERS
     has_hyperplane: ClassVar[bool] = False  # w lies in the space of the features, where it can be kept
     is_given: ClassVar[bool] = False  # the user supplies the values, so there is no formula
@@ -75,6 +83,11 @@ class Kernel:
         raise NotImplementedError(f"The tile cannot compute the {self.name} kernel.")
 
     @property
+    def ignores_origin(self) -> bool:
+        """Whether the values stay the same when all rows are shifted alike."""
+        return self.radial and not self.takes_amounts
+
+    @property
     def is_semidefinite(self) -> bool:
         """Whether every Gram matrix is, so that the KKT conditions prove a global optimum."""
         return True
@@ -87,6 +100,13 @@ class Kernel:
     def size(self, norm: float) -> float:
         """About how large K(x, x) is for a row of this norm."""
         return 1.0
+
+    def spread(self, means: Array, variances: Array) -> float | None:
+        """Half the mean distance between two rows, from each column's moments, where the variance cannot stand for it.
+
+        The rules for gamma that look at the data take 1 over this.
+        """
+        return None
 
 
 class Rbf(Kernel):
@@ -157,6 +177,38 @@ class Laplacian(Kernel):
     def formula(self, direct: bool) -> Formula:
         rate = self.gamma * math.log2(math.e)
         return Formula(ABSOLUTE, EXP2, -rate) if direct else Formula(OVERLAP, EXP2, 2 * rate, -rate)
+
+
+class ChiSquared(Kernel):
+    """exp(-gamma times the sum of (x - y)^2 / (x + y)), for histograms"""
+
+    name = "chi2"
+    parameters = ("gamma",)
+    radial = True
+    norm_power = 1
+    takes_amounts = True
+    default_scale = "none"
+
+    def formula(self, direct: bool) -> Formula:
+        rate = self.gamma * math.log2(math.e)
+        return Formula(CHI_SQUARES, EXP2, -rate) if direct else Formula(HARMONIC, EXP2, 4 * rate, -rate)
+
+    def spread(self, means: Array, variances: Array) -> float:
+        """Exact for a column with a gamma distribution, and for one that is seldom above zero."""
+        varies = variances > 0
+        means, variances = means[varies], variances[varies]
+        return float((means / (1 + 2 * means * (means / variances))).sum())
+
+
+class Tanimoto(Kernel):
+    """x . y / (x . x + y . y - x . y), for fingerprints: of the bits that either has, the share that both have"""
+
+    name = "tanimoto"
+    is_ratio = True
+    default_scale = "none"
+
+    def formula(self, direct: bool) -> Formula:
+        return Formula(DOT, RATIO, -1.0, norm_weight=1.0)
 
 
 class Precomputed(Kernel):

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix, compact, csr, dense, read_only
 from fastsvm.errors import DataError
+from fastsvm.kernels.domain import unseen_norms
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import call_kernel, spans
 from fastsvm.model.machines import Machines
@@ -97,15 +98,15 @@ class LinearScorer(Scorer):
 def scores_of_any_width(scorer: Scorer, matrix: Matrix, width: int, threads: Threads) -> Array:
     """Sparse rows may have features past the `width` of training.
 
-    Those are 0 in every vector, so they add to each distance, and to no product.
+    Those are 0 in every vector, so they add to each distance, and to no product. The tile adds them to a ratio's norms.
     """
-    if isinstance(matrix, np.ndarray) or matrix.shape[1] == width:
+    if isinstance(matrix, np.ndarray) or matrix.shape[1] == width or scorer.kernel.is_ratio:
         return finite(scorer.scores(matrix, threads))
     kernel = scorer.kernel
     scores = finite(scorer.scores(matrix[:, :width], threads))
     if not kernel.radial:
         return scores
-    extra = abs(matrix[:, width:]).power(kernel.norm_power).sum(axis=1)[:, None]
+    extra = unseen_norms(kernel, matrix, width)[:, None]
     further_off = (scores - scorer.intercepts) * np.exp(-kernel.gamma * extra) + scorer.intercepts
     return np.where(extra > 0, further_off, scores)
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastsvm.errors import SettingsError
 from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.preparation import Prepared, prepare
-from fastsvm.kernels.function import Kernel
+from fastsvm.kernels.function import ABSOLUTE, Kernel
 from fastsvm.preprocess.moments import column_moments, target_moments
 from fastsvm.search.cross_validation import whole
 from fastsvm.search.held_out import Source
@@ -91,8 +91,8 @@ def axes(source: Source, settings: Settings, plan: Plan) -> tuple[Axis, Axis]:
 
 def _usual_gamma(data: Prepared, kernel: Kernel, rows: Any) -> float:
     """Two typical rows then have a radial kernel value of about exp(-2)."""
-    if kernel.norm_power == 2:
-        return kernel.gamma  # squared distances average twice the sum of the variances
+    if kernel.formula(direct=True).metric != ABSOLUTE:
+        return kernel.gamma  # the rule for gamma estimates the other distances from the columns' moments
     distance = abs(data.matrix[rows[1:]] - data.matrix[rows[:-1]]).sum() / (rows.size - 1)
     return 2 / float(distance) if distance else 1.0
 

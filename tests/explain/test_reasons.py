@@ -68,6 +68,17 @@ def test_effects_equal_enumeration_on_eight_columns(fit, kind, kernel):
         np.testing.assert_allclose(found.effects[row], expected, atol=1e-11)
 
 
+def test_chi_squared_effects_equal_enumeration(fit):
+    x, y = for_estimator("SVC", columns=8)
+    x = x.clip(0)
+    model = fit("SVC", x, y, kernel="chi2", gamma=0.3)
+    found = contributions(model, x)
+    assert_adds_up(found, model.decision_function(x))
+    for row in range(4):
+        expected = enumerated(model.decision_function, x[row], model.typical_row)
+        np.testing.assert_allclose(found.effects[row], expected, atol=1e-11)
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_categories_and_lists_are_one_column_each_in_the_targets_units(cli, rng, kernel):
     table = pd.DataFrame({"area": rng.uniform(20, 150, 90), "district": rng.choice(list("abcd"), 90)})

@@ -6,7 +6,19 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.kernels.function import CURVES, DIFFERENCES, DOT, EXP2, NORM_POWERS, POWER, PRODUCTS, TANH, Formula, Kernel
+from fastsvm.kernels.function import (
+    CURVES,
+    DIFFERENCES,
+    DOT,
+    EXP2,
+    NORM_POWERS,
+    POWER,
+    PRODUCTS,
+    RATIO,
+    TANH,
+    Formula,
+    Kernel,
+)
 from fastsvm.kernels.tile.exponential import MAX_EXPONENT
 from fastsvm.kernels.tile.sweep import SUM_ROUNDINGS
 from fastsvm.kernels.tile.vectors import ROUNDOFF
@@ -60,7 +72,7 @@ def value_bound(kernel: Kernel, formula: Formula, norm: float) -> float:
         if argument > 1 and formula.degree * math.log10(argument) > MAX_VALUE_DIGITS:
             raise DataError("The kernel's values overflow. Scale the features, or lower gamma or the degree.")
         return argument**formula.degree
-    if formula.curve == TANH:
+    if formula.curve in (TANH, RATIO):
         return 1.0
     raise NotImplementedError("There is no bound on this curve.")
 

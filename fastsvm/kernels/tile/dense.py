@@ -6,8 +6,8 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.kernels.function import ABSOLUTE, DOT, SQUARES
-from fastsvm.kernels.tile.vectors import absolute, broadcast, fma, lanes, load, prefetch, splat, store
+from fastsvm.kernels.function import ABSOLUTE, CHI_SQUARES, DOT, SQUARES
+from fastsvm.kernels.tile.vectors import absolute, broadcast, fma, lanes, load, prefetch, splat, store, where_above
 from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import shared, shared_sums
 
@@ -114,6 +114,8 @@ def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, offsets
         _multiply_rows(SQUARES, True, count, values, panel_at, depth, work, staged_at)
     elif metric == ABSOLUTE:
         _multiply_rows(ABSOLUTE, True, count, values, panel_at, depth, work, staged_at)
+    elif metric == CHI_SQUARES:
+        _multiply_rows(CHI_SQUARES, count > 1, count, values, panel_at, depth, work, staged_at)
     else:
         raise NotImplementedError("The tile does not know this metric for dense rows.")
 
@@ -159,4 +161,12 @@ def _add_term(metric: int, x: Any, y: Any, total: Any) -> Any:
         return fma(gap, gap, total)
     if metric == ABSOLUTE:
         return total + absolute(gap)
+    if metric == CHI_SQUARES:
+        return fma(gap, share(gap, x + y), total)
     raise NotImplementedError("The tile does not know this metric for dense rows.")
+
+
+@inner
+def share(part: Any, whole: Any) -> Any:
+    """part / whole in each lane, and 0 where the whole is 0."""
+    return where_above(whole, 0.0, part / whole, 0.0)

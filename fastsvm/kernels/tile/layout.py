@@ -170,14 +170,14 @@ def choose_layout(matrix: Matrix, kernel: Kernel, centred: bool, direct: bool) -
         return DenseLayout(centre, kernel.norm_power)
     sample = densify(matrix[:: max(1, count // SAMPLE_ROWS)])
     may_be_sparse = not direct and count > costs.MIN_ROWS_TO_SPARSIFY and width > costs.MIN_COLUMNS_TO_SPARSIFY
-    if centred and (may_be_sparse or not kernel.radial):
+    if centred and (may_be_sparse or not kernel.ignores_origin):
         # The median ignores far rows, and turns a column's commonest value into zero however it was scaled.
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     if may_be_sparse:
         sparse_term_cost = np.mean(sample != centre) * costs.HEAD_TERM_COST
         if sparse_term_cost < costs.MAX_SPARSIFIED_COST * costs.DENSE_TERM_COST:
             return SparseLayout(matrix, centre if centre.any() else None, kernel.norm_power)
-    if kernel.radial:  # the mean gives the smallest norms, and so the least rounding
+    if kernel.ignores_origin:  # the mean gives the smallest norms, and so the least rounding
         centre = np.add.reduce(sample, axis=0, dtype=np.float64) / len(sample)
     return DenseLayout(centre, kernel.norm_power)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix
 from fastsvm.kernels import costs
+from fastsvm.kernels.domain import refuse_unfit, unseen_norms
 from fastsvm.kernels.function import DIFFERENCES, Kernel
 from fastsvm.kernels.scratch import Scratch
 from fastsvm.kernels.tile import bounds, buffers
@@ -20,6 +21,7 @@ from fastsvm.runtime.threads import Threads
 FLOAT32_MAX_MEAN = 200.0
 FLOAT32_MAX = 1e4
 FLOAT64_MAX = 1e5
+RATIO_ROUNDINGS = 4
 
 ROW_GROUP = 4  # the dense tile takes rows in fours, so a chunk is a multiple of this
 LAZY_CHUNK = 16  # rows
@@ -35,6 +37,7 @@ class Space:
 
     def __init__(self, matrix: Matrix, kernel: Kernel, threads: Threads, centred: bool = False) -> None:
         self.kernel = kernel
+        self.width = matrix.shape[1]
         self.scratch = Scratch()
         self._lay_out(matrix, threads, centred, direct=False)
         if kernel.radial and not self.direct and kernel.gamma * self.largest_norm > FLOAT64_MAX:
@@ -46,7 +49,7 @@ class Space:
         kernel = self.kernel
         self.formula = bounds.checked_formula(kernel, direct)
         self.direct = self.formula.metric in DIFFERENCES
-        self.layout = choose_layout(matrix, kernel, centred or kernel.radial, self.direct)
+        self.layout = choose_layout(matrix, kernel, centred or kernel.ignores_origin, self.direct)
         if self.formula.metric not in self.layout.metrics:  # for dense rows, |x - y| is cheaper than the overlap
             self.formula = bounds.checked_formula(kernel, direct=True)
         if self.formula.metric not in self.layout.metrics:
@@ -56,8 +59,12 @@ class Space:
         self.largest_norm = float(self.rows.norms.max(initial=0.0))
 
     def adopt(self, matrix: Matrix, threads: Threads) -> Rows:
-        """Bring other rows into this layout."""
-        return self.layout.rows(matrix, self.max_norm, threads)
+        """Bring other rows into this layout. Features past its width count in the rows' norms alone."""
+        refuse_unfit(self.kernel, matrix)
+        if matrix.shape[1] == self.width:
+            return self.layout.rows(matrix, self.max_norm, threads)
+        rows = self.layout.rows(matrix[:, : self.width], self.max_norm, threads)
+        return rows._replace(norms=rows.norms + unseen_norms(self.kernel, matrix, self.width))
 
     def value_bound(self, norm: float) -> float:
         """A bound on |K| between rows of up to this norm."""
@@ -65,6 +72,10 @@ class Space:
 
     def float32_error(self) -> float:
         """About how far off a float32 kernel value is; infinite where float32 will not do."""
+        if self.kernel.is_ratio:  # nothing cancels, so the norms need only be in range
+            norms = self.rows.norms
+            is_in_range = self.largest_norm < 1e20 and norms.min(where=norms > 0, initial=1.0) > 1e-20
+            return RATIO_ROUNDINGS * ROUNDOFF[np.float32] if is_in_range else np.inf
         gamma = self.kernel.gamma
         mean = gamma * float(self.rows.norms.sum()) / max(1, self.rows.norms.size)
         is_in_range = 1e-20 < gamma < 1e20 and self.largest_value < 1e20

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsvm.arrays import LINE, Array
-from fastsvm.kernels.function import ABSOLUTE, DOT, OVERLAP, SQUARES
-from fastsvm.kernels.tile.dense import checked_norm
+from fastsvm.kernels.function import ABSOLUTE, DIFFERENCES, DOT, HARMONIC, OVERLAP, SQUARES
+from fastsvm.kernels.tile.dense import checked_norm, share
 from fastsvm.kernels.tile.vectors import (
     absolute,
     broadcast,
@@ -135,8 +135,8 @@ def stage(
         if has_tail:
             for lane in range(lane_count):
                 tail[lane] = 0.0
-        if metric == SQUARES or metric == ABSOLUTE:  # noqa: SIM109
-            _merge(rows, row, panels, metric == SQUARES, tail)
+        if _is_difference(metric):
+            _merge(rows, row, panels, metric, tail)
             continue
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             column = np.int64(columns[entry])
@@ -164,12 +164,23 @@ def _add_tail_column(x: float, bucket: Any, panels: SparsePanels, metric: int, t
     elif metric == OVERLAP:
         for entry in entries:
             tail[keys[entry]] += abs(min(max(values[entry], min(x, 0.0)), max(x, 0.0)))
+    elif metric == HARMONIC:
+        for entry in entries:
+            tail[keys[entry]] += x * (values[entry] / (x + values[entry])) if x > 0 else 0
     else:
         raise NotImplementedError("The tile does not know this metric for sparse rows.")
 
 
 @inner
-def _merge(rows: SparseRows, row: int, panels: SparsePanels, squared: bool, out: Array) -> None:
+def _is_difference(metric: int) -> bool:
+    found = False
+    for difference in DIFFERENCES:
+        found |= metric == difference
+    return found
+
+
+@inner
+def _merge(rows: SparseRows, row: int, panels: SparsePanels, metric: int, out: Array) -> None:
     """The distance from this row to each lane, by walking through the sorted columns of both."""
     starts, columns, values, _ = rows
     _, norms, _, lane_starts, lane_columns, lane_values = panels
@@ -185,7 +196,12 @@ def _merge(rows: SparseRows, row: int, panels: SparsePanels, squared: bool, out:
             x = values[a] if takes_a else 0.0
             y = lane_values[b] if takes_b else 0.0
             gap = x - y
-            total += gap * gap if squared else abs(gap)
+            if metric == SQUARES:
+                total += gap * gap
+            elif metric == ABSOLUTE:
+                total += abs(gap)
+            elif x + y > 0:
+                total += gap * (gap / (x + y))
             a += takes_a
             b += takes_b
         out[lane] = total
@@ -213,7 +229,12 @@ def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, offsets
                 at = staged_at + np.int64(entry)
                 a = a + _overlap(broadcast(work, at), load(head, panel_at + entry_offsets[entry]))
                 b = b + _overlap(broadcast(work, at + 1), load(head, panel_at + next_offsets[entry]))
-        elif metric != SQUARES and metric != ABSOLUTE:  # merging has left nothing to add to those
+        elif metric == HARMONIC:  # the divisions take the time, so one sum will do
+            for entry in range(np.uint64(offsets[place]), np.uint64(offsets[place + 1])):
+                x = broadcast(work, staged_at + np.int64(entry))
+                y = load(head, panel_at + entry_offsets[entry])
+                a = fma(x, share(y, x + y), a)
+        elif not _is_difference(metric):  # merging has left nothing to add to those
             raise NotImplementedError("The tile does not know this metric for sparse rows.")
         store(work, place * lanes(work), a + b)
 

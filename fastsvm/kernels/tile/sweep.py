@@ -99,8 +99,9 @@ def sweep(
             weight = load(lane_weights, lane) if sums_by_row else splat(work, 0.0)
             magnitude = absolute(weight)
             for place in range(count):
-                argument = fma(load(work, place * width), scale, lane_terms + work[row_terms_at + place])
-                values = apply_curve(formula, argument, work)
+                metric = load(work, place * width)
+                argument = fma(metric, scale, lane_terms + work[row_terms_at + place])
+                values = apply_curve(formula, metric, argument, work)
                 if sums_by_row:
                     accumulate(work, partials_at + 2 * place * register, values, weight)
                     accumulate(work, partials_at + (2 * place + 1) * register, values, magnitude)
