@@ -77,7 +77,10 @@ class Request:
         return self.tunes or self.model_needs_folds or "cv" in self._options or "cv_output" in self._options
 
     def settings(self, task: Any, dataset: "Dataset | None" = None) -> list[Settings]:
-        """For each kernel. Without the task and the data this only checks, as far as it can before a long read."""
+        """For each kernel. Without the task and the data this only checks, as far as it can before a long read.
+
+        Defaults that are settled from the data are added to its notes.
+        """
         self._refuse_conflicts(task)
         given: dict[str, Any] = {"scale": None, **given_fields(Settings, self._options)}
         given["class_weight"] = _class_weight(self.get("class_weight"), dataset)
@@ -94,6 +97,12 @@ class Request:
             given.setdefault("nu", OUTLIER_SHARE)
         if task is not None and (self.cross_validates or self.holdout):
             self.plan.metric_for(task)
+        if dataset is not None:
+            from fastsvm.api.word_defaults import word_defaults
+
+            defaults = word_defaults(dataset, self._options, self.kernels)
+            dataset.notes.extend(defaults.notes)
+            return [Settings(**given | {"kernel": kernel} | defaults.settings) for kernel in self.kernels]
         return [Settings(**given | {"kernel": kernel}) for kernel in self.kernels]
 
     def _kernels(self) -> tuple[Any, ...]:

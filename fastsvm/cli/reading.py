@@ -27,6 +27,7 @@ column_options = together(
     click.option("--ignore", multiple=True, metavar="COL", help="Leave a column out. Repeatable."),
     click.option("--feature", multiple=True, metavar="COL", help="Use a column that would be left out. Repeatable."),
     click.option("--categorical", multiple=True, metavar="COL", help="Treat codes as categories. Repeatable."),
+    click.option("--text", multiple=True, metavar="COL", help="Use a column's words, as tf-idf. Repeatable."),
     click.option("--weight", metavar="COL", help="A weight for each row."),
 )
 

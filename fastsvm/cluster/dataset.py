@@ -73,12 +73,17 @@ class StoredDataset(Dataset):
 
 
 def survey(path: Any, options: ReadOptions, roles: Roles) -> Dataset:
-    """As `read_dataset`, but the features of Parquet stay where they are."""
-    if is_path(path) and is_stored(path):
+    """As `read_dataset`, but the features of Parquet stay where they are.
+
+    A table with text is read here, since its vocabulary comes from all the rows and is made with their word counts.
+    """
+    if is_path(path) and is_stored(path) and not roles.text:
         with open_source(path, options) as source:
             if source.format == "parquet":
                 span = Span.whole(source, read_table(source, options))
-                return _survey(TrainingTable(span.by_columns(), roles), span)
+                dataset = _survey(TrainingTable(span.by_columns(), roles), span)
+                if not dataset.template.has_text:
+                    return dataset
     return read_dataset(path, options, roles)
 
 
@@ -104,4 +109,5 @@ def add_counts(total: Counts, part: Counts) -> None:
     total.filled += part.filled
     total.blank += part.blank
     total.unseen += part.unseen
+    total.wordless += part.wordless
     total.first_unseen = total.first_unseen or part.first_unseen

@@ -25,6 +25,8 @@ class Inputs:
         """A sparse matrix may be wider than the training data; anything else has exactly its features."""
         if type(data) is np.ndarray and data.dtype.char == "d":
             return self._checked(data)
+        if self._text_name is not None and _is_list_of_texts(data):
+            data = {self._text_name: data}
         if isinstance(data, dict | Mapping):
             data = data if self._is_columns(data) else [data]
         if isinstance(data, list | tuple) and data and isinstance(data[0], dict | Mapping):
@@ -48,6 +50,12 @@ class Inputs:
     def _records(self) -> RecordReader:
         return RecordReader(self.encoding)
 
+    @cached_property
+    def _text_name(self) -> str | None:
+        """Of the model's only column, if that is text."""
+        columns = self.encoding.columns
+        return columns[0].name if columns and self.encoding.is_one_text else None
+
     def _is_columns(self, data: Mapping[Any, Any]) -> bool:
         """Whether a dict holds a list for each column, and not one record."""
         for cell in data.values():
@@ -58,9 +66,14 @@ class Inputs:
     def _checked(self, matrix: Matrix) -> Matrix:
         width = self.encoding.width
         if matrix.ndim != 2 or matrix.shape[1] < width or (matrix.shape[1] > width and not is_sparse(matrix)):
-            advice = "" if self.encoding.is_numeric else " For its columns of categories, pass records or a table."
+            advice = "" if self.encoding.is_numeric else " For its categories or text, pass records or a table."
             raise DataError(f"The model takes rows of {width} features, but the data has shape {matrix.shape}.{advice}")
         return matrix
+
+
+def _is_list_of_texts(data: Any) -> bool:
+    is_flat = isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1
+    return is_flat and any(isinstance(cell, str) for cell in data)
 
 
 def _numbers(data: Any) -> Array:

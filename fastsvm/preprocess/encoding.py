@@ -3,8 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from fastsvm.arrays import Array
 from fastsvm.errors import ModelError
 from fastsvm.limits import MAX_FEATURE_INDEX
 
@@ -13,22 +17,44 @@ NUMBER_TYPES = ("float", "double", *(f"{sign}int{bits}" for sign in ("", "u") fo
 
 @dataclass(frozen=True)
 class Column:
-    """A column of the file: one number, a list of `size` numbers, or one of `categories`, where "" means missing."""
+    """A column of the file: one number, a list of `size` numbers, one of `categories`, or a text of `words`."""
 
     name: str
     size: int | None = None
     fills: tuple[float, ...] | None = None  # one for each number; None makes a missing number an error
-    categories: tuple[str, ...] | None = None
+    categories: tuple[str, ...] | None = None  # "" means missing
+    words: tuple[str, ...] | None = None
+    idf: tuple[float, ...] | None = None  # one for each word
 
     @property
     def width(self) -> int:
-        return (self.size or 1) if self.categories is None else len(self.categories)
+        if self.is_numeric:
+            return self.size or 1
+        return len(self.categories or self.words or ())
+
+    @property
+    def is_text(self) -> bool:
+        return self.words is not None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.categories is None and self.words is None
 
     @property
     def is_one_number(self) -> bool:
-        return self.categories is None and self.size is None
+        return self.is_numeric and self.size is None
+
+    @cached_property
+    def word_places(self) -> dict[str, int]:
+        return {word: place for place, word in enumerate(self.words or ())}
+
+    @cached_property
+    def idf_array(self) -> Array:
+        return np.array(self.idf)
 
     def feature_names(self) -> list[str]:
+        if self.words is not None:
+            return [f"{self.name}:{word}" for word in self.words]
         if self.categories is not None:
             return [f"{self.name}={category or '(missing)'}" for category in self.categories]
         return [self.name] if self.size is None else [f"{self.name}[{slot}]" for slot in range(self.size)]
@@ -66,7 +92,21 @@ class Encoding:
     @property
     def is_numeric(self) -> bool:
         """Whether a row of `width` numbers means something without the names of its columns."""
-        return all(column.categories is None for column in self.columns or ())
+        return all(column.is_numeric for column in self.columns or ())
+
+    @property
+    def has_text(self) -> bool:
+        return any(column.is_text for column in self.columns or ())
+
+    @property
+    def is_one_text(self) -> bool:
+        """Whether a text is all that the model needs of a row."""
+        return self.has_text and len(self.columns or ()) == 1
+
+    def features_of(self, is_wanted: Callable[[Column], bool]) -> Array:
+        """The features of some of the columns, rising."""
+        columns = self.columns or ()
+        return np.flatnonzero(np.repeat(list(map(is_wanted, columns)), [column.width for column in columns]))
 
     def feature_names(self) -> list[str]:
         if self.columns is None:
@@ -89,17 +129,12 @@ class Encoding:
         _require(isinstance(data, dict), "fields")
         fields = _checked(_ABSENT_IN_FORMAT_1 | data, _ENCODING_KEYS)
         if fields["columns"] is not None:
-            fields["columns"] = tuple(Column(**_checked(column, _COLUMN_KEYS)) for column in fields["columns"])
+            fields["columns"] = tuple(map(_read_column, fields["columns"]))
         encoding = cls(**fields)
         if encoding.columns is not None:
             _require(sum(column.width for column in encoding.columns) == encoding.width, "width")
             _require({column.name for column in encoding.columns} <= set(encoding.places), "places")
-        for column in encoding.columns or ():
-            if column.categories is None:
-                _require(column.fills is None or len(column.fills) == column.width, "fills")
-            else:
-                distinct = 0 < len(set(column.categories)) == column.width
-                _require(distinct and column.fills is None and column.size is None, "categories")
+        _require(encoding.sparse or not encoding.has_text, "sparse")
         return encoding
 
 
@@ -135,6 +170,8 @@ _COLUMN_KEYS: Keys = {
     "size": ("size", _optional(lambda value: _is_width(value) and value <= MAX_FEATURE_INDEX)),
     "fills": ("fills", _optional(_list_of(_is_finite))),
     "categories": ("categories", _optional(_list_of(_is(str)))),
+    "words": ("words", _optional(_list_of(_is(str)))),
+    "idf": ("idf", _optional(_list_of(_is_finite))),
 }
 _ENCODING_KEYS: Keys = {
     "width": ("width", _is_width),
@@ -155,6 +192,19 @@ _ENCODING_KEYS: Keys = {
     "target_range": ("target_range", _optional(lambda value: _list_of(_is_finite)(value) and len(value) == 2)),
 }
 _ABSENT_IN_FORMAT_1: dict[str, Any] = {"delimiter": None, "counters": [], "target_range": None}
+
+
+def _read_column(data: Any) -> Column:
+    _require(isinstance(data, dict), "fields")
+    column = Column(**_checked({"words": None, "idf": None} | data, _COLUMN_KEYS))  # format 1 has no text
+    _require(len(column.idf or ()) == len(column.words or ()), "idf")
+    if column.is_numeric:
+        _require(column.fills is None or len(column.fills) == column.width, "fills")
+        return column
+    part = "words" if column.is_text else "categories"
+    _require(0 < len(set(column.categories or column.words or ())) == column.width, part)
+    _require(column.fills is None and column.size is None and None in (column.categories, column.words), part)
+    return column
 
 
 def _as_json(record: Column | Encoding, keys: Keys) -> dict[str, Any]:

@@ -52,6 +52,13 @@ def texts(strings: Iterable[str]) -> pa.Array:
     return packed_texts(b"".join(encoded), np.cumsum([0, *map(len, encoded)]))
 
 
+def characters(string: str) -> pa.Array:
+    """One string for each code point."""
+    data = np.frombuffer(string.encode(), np.uint8)
+    is_first_byte = data & 0xC0 != 0x80
+    return packed_texts(data, np.append(np.flatnonzero(is_first_byte), data.size))
+
+
 def text(string: str) -> pa.Scalar:
     return texts([string])[0]
 

@@ -170,7 +170,8 @@ def _libsvm_batches(
     from fastsvm.tables.io.libsvm import read_runs, skipped_notes
 
     if not encoding.is_numeric:
-        raise DataError(f"{text.name} is LIBSVM text, but the model has columns of categories. Give it CSV or Parquet.")
+        kind = "text" if encoding.has_text else "categories"
+        raise DataError(f"{text.name} is LIBSVM text, but the model has columns of {kind}. Give it CSV or Parquet.")
     base = encoding.index_base
     row_count = 0
     for run in read_runs(text):

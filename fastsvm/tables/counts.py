@@ -12,6 +12,7 @@ class Counts:
     blank: Counter[str] = field(default_factory=Counter)  # missing categories, by column
     unseen: Counter[str] = field(default_factory=Counter)  # cells of a category that training lacked, by column
     first_unseen: tuple[str, str] | None = None  # column, category
+    wordless: Counter[str] = field(default_factory=Counter)  # texts without a word of training, by column
     beyond: int = 0  # values in LIBSVM text past the last feature of training
     remarks: list[str] = field(default_factory=list)  # from the reader
 
@@ -25,6 +26,8 @@ class Counts:
             column, category = self.first_unseen
             example = f"{quoted(category)} in {quoted(column)}" if category else f"an empty cell in {quoted(column)}"
             notes.append(f"Found a category unseen in training in {_tally(self.unseen, 'cell')}, such as {example}.")
+        if self.wordless:
+            notes.append(f"Found no word that the model knows in {_tally(self.wordless, 'text')}.")
         if self.beyond:
             notes.append(f"Kept {counted(self.beyond, 'value')} of features past the last one seen in training.")
         return notes

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fastsvm.arrays import Array, Matrix
+from fastsvm.arrays import Array, Matrix, is_sparse
 from fastsvm.errors import DataError
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables.columns.features import build_matrix, learn_column, take
 from fastsvm.tables.columns.labels import Target, read_target
 from fastsvm.tables.columns.time_order import TimeOrder
+from fastsvm.tables.columns.words import Bags
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.io.readers import is_path, memory_table, read_table, refuse_table_options
 from fastsvm.tables.io.source import Text, open_source
@@ -49,7 +50,7 @@ class Dataset:
         return replace(self, **taken)
 
     def learn_encoding(self, subset: Array | None = None) -> Encoding:
-        """Medians and categories come from the rows in `subset` alone, and a row counts as often as its weight says."""
+        """Medians, categories and words come from the rows in `subset` alone. A row counts as often as its weight."""
         if not self._is_table:
             return self.template
         weights = self.weights if self.weights is None or subset is None else self.weights[subset]
@@ -63,6 +64,21 @@ class Dataset:
         columns = encoding.columns or ()
         values = [take(self._features[column.name], subset) for column in columns]
         return build_matrix(columns, values, encoding.sparse, counts)
+
+    @property
+    def text_columns(self) -> list[str]:
+        if not self._is_table:
+            return []
+        return [name for name, values in self._features.items() if isinstance(values, Bags)]
+
+    @property
+    def column_count(self) -> int:
+        return len(self._features) if self._is_table else self.template.width
+
+    @property
+    def sparse_features(self) -> Matrix | None:
+        """The matrix of LIBSVM text, if that is sparse. It is not the caller's to change."""
+        return self._features if is_sparse(self._features) else None
 
     @property
     def _is_table(self) -> bool:

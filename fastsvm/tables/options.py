@@ -58,6 +58,7 @@ class Roles:
     group: str | None = None
     task: Task | None = None
     feature: tuple[str, ...] = ()  # columns to use although they would be left out
+    text: tuple[str, ...] = ()  # columns whose words are the features
 
     def __post_init__(self) -> None:
         if self.task not in (None, *get_args(Task)):
@@ -68,4 +69,5 @@ class Roles:
     def named(self) -> list[str]:
         """Every column that the user has named."""
         single = (self.target, self.weight, self.group)
-        return [name for name in (*single, *self.ignore, *self.categorical, *self.feature) if name is not None]
+        several = (*self.ignore, *self.categorical, *self.feature, *self.text)
+        return [name for name in (*single, *several) if name is not None]

@@ -7,18 +7,19 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.limits import MAX_DENSE_COLUMNS
+from fastsvm.limits import MAX_DENSE_COLUMNS, MAX_WORDS
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells, Coded
 from fastsvm.tables.columns.features import Values
 from fastsvm.tables.columns.identifiers import has_id_name, is_identifier, rises_by_one
-from fastsvm.tables.columns.kinds import DATES, lookalike_notes, read_feature
+from fastsvm.tables.columns.kinds import DATES, FREE_TEXT, are_sentences, lookalike_notes, read_feature
 from fastsvm.tables.columns.labels import Target, read_target, read_weights
 from fastsvm.tables.columns.markers import far_value, marker_notes
 from fastsvm.tables.columns.names import Names
 from fastsvm.tables.columns.time_order import TimeOrder, time_order
 from fastsvm.tables.columns.totals import closing_notes, closing_rows
+from fastsvm.tables.columns.words import Bags, read_bags
 from fastsvm.tables.options import Roles, Task
 from fastsvm.tables.table import Table, joined_origin
 from fastsvm.wording import counted, listed, quoted
@@ -73,7 +74,7 @@ class TrainingTable:
                 continue
             if isinstance(values, Coded):
                 self.notes += lookalike_notes(name, values.keys)
-            elif values.ndim == 1:
+            elif not isinstance(values, Bags) and values.ndim == 1:
                 if position not in self._wanted and is_identifier(name, values):
                     identifiers[name] = values
                     self.row_counters.append(name)
@@ -81,6 +82,8 @@ class TrainingTable:
                     continue
                 self._inspect_numbers(name, values, position in self._wanted)
             features[name] = keep(name, values)
+        for name, bags in self._text_if_nothing_else(features).items():
+            features[name] = keep(name, bags)
         if not features and (only := self._only_feature(list(identifiers))):
             self._left_out["identifiers"].remove(only)
             features[only] = keep(only, identifiers.pop(only))
@@ -90,6 +93,8 @@ class TrainingTable:
             remedy = "Check --delimiter and --ignore, or keep a column with --feature or --categorical."
             raise DataError(" ".join([f"{self._table.source} has no column to learn from.", *reasons, remedy]))
         self.notes += reasons
+        if texts := self._left_out[FREE_TEXT]:
+            self.notes.append(f"To learn from the words of {quoted(texts[0])}, name it with --text.")
         if guessed := [name for name in identifiers if not has_id_name(name)]:
             self.notes.append(f"If {quoted(guessed[0])} does more than number the rows, keep it with --feature.")
         self.notes += marker_notes(self._markers)
@@ -124,21 +129,23 @@ class TrainingTable:
         ignored = {names.require(name, "for --ignore") for name in roles.ignore}
         categorical = {names.require(name, "for --categorical") for name in roles.categorical}
         forced = {names.require(name, "for --feature") for name in roles.feature}
+        self._text = {names.require(name, "for --text") for name in roles.text}
         self._categorical = categorical | self._table.nominal
-        self._wanted = categorical | forced
+        self._wanted = categorical | forced | self._text
         taken = ignored | {position for position in (self._weight, self._group) if position is not None}
         if self._target in taken:
             raise DataError(
                 f"{quoted(roles.target)} is the --target, so --ignore, --weight and --group cannot name it."
             )
-        if clashes := [names.names[at] for at in forced if at in taken or at == self._target]:
-            raise DataError(f"{listed(clashes)} cannot be a --feature and have another role too. Drop one option.")
+        for option, named, others in ("a --feature", forced, taken), ("--text", self._text, taken | categorical):
+            if clashes := [names.names[at] for at in named if at in others or at == self._target]:
+                raise DataError(f"{listed(clashes)} cannot be {option} and have another role too. Drop one option.")
         if roles.task == "outliers":
             for position in names.default_targets(taken | self._wanted, or_y=False):
                 self._left_out["outlier detection takes no target"].append(names.names[position])
                 taken.add(position)
         elif self._target is None:
-            self._target = self._default_target(taken | forced)
+            self._target = self._default_target(taken | forced | self._text)
         self._candidates = [at for at in range(len(names.names)) if at != self._target and at not in taken]
 
     def _default_target(self, taken: set[int]) -> int:
@@ -218,17 +225,40 @@ class TrainingTable:
             self._left_out["the index of a DataFrame"].append(name)
             return None
         self._names.find(name)  # refuses a name that occurs twice
+        if position in self._text:
+            return self._read_text(position)
         cells = self._cells(position)
         values = cells.categories() if position in self._categorical else read_feature(cells)
         if not isinstance(values, str):
             return values
         if position in self._wanted:
-            self.notes.append(f"Took {quoted(name)} as categories, though it holds {values}.")
+            advice = " --text would use its words." if values == FREE_TEXT else ""
+            self.notes.append(f"Took {quoted(name)} as categories, though it holds {values}.{advice}")
             return cells.categories()
         self._left_out[values].append(name)
         if values == DATES:
             self.time_order = self.time_order or time_order(cells)
         return None
+
+    def _read_text(self, position: int) -> Bags | None:
+        name = self._names.names[position]
+        bags = read_bags(self._cells(position))
+        if len(bags.words) == 0:
+            self._left_out["no words"].append(name)
+            return None
+        limit = f", of which the {MAX_WORDS:,} commonest are kept" if len(bags.words) > MAX_WORDS else ""
+        self.notes.append(f"Took {quoted(name)} as text, by tf-idf: {counted(len(bags.words), 'word')}{limit}.")
+        return bags
+
+    def _text_if_nothing_else(self, features: dict[str, Values]) -> dict[str, Bags]:
+        """Text needs no option where it is all there is, even if it is so scarce or repeated as to seem categories."""
+        for name, values in features.items():
+            is_declared = self._names.find(name) in self._wanted | self._categorical
+            if is_declared or not isinstance(values, Coded) or not are_sentences(values.keys):
+                return {}
+        names = {*features, *self._left_out.pop(FREE_TEXT, [])}
+        texts = {name: self._read_text(at) for at, name in enumerate(self._names.names) if name in names}
+        return {name: bags for name, bags in texts.items() if bags is not None}
 
     def _inspect_numbers(self, name: str, values: Array, is_wanted: bool) -> None:
         self._note_marker(name, values)
@@ -249,11 +279,18 @@ class TrainingTable:
 
 
 def _shape(features: dict[str, Values], rows: int) -> tuple[int, bool]:
-    """The width of the matrix, and whether it is so large and so empty that it should be sparse."""
-    widths = {name: len(cells.keys) if isinstance(cells, Coded) else cells[0].size for name, cells in features.items()}
+    """The width of the matrix, and whether it is sparse: with text, or where it is large and mostly zeros."""
+    words = sum(len(cells.words) for cells in features.values() if isinstance(cells, Bags))
+    widths = {
+        name: len(cells.keys) if isinstance(cells, Coded) else cells[0].size
+        for name, cells in features.items()
+        if not isinstance(cells, Bags)
+    }
     width = sum(widths.values())
-    widest = max(widths, key=widths.__getitem__)
+    widest = max(widths, key=widths.__getitem__, default="")
     _check_width(width, f" (the most from {quoted(widest)})")
+    if words:
+        return width + words, True
     stored = sum(1 if isinstance(features[name], Coded) else size for name, size in widths.items())
     is_mostly_zeros = width > max(256, 10 * stored)
     return width, is_mostly_zeros and rows * width > 1 << 22

@@ -78,7 +78,7 @@ def test_task_follows_the_target(csv):
         csv({"x": range(1001), "y": range(1001)}, task="classify")
     with pytest.raises(DataError, match="line 4, column 'y': 'oops'"):
         csv({"x": [1, 2, 3], "y": [0.5, 1.5, "oops"]})
-    assert csv({"y": [1, 2], " TARGET": ["a", "b"]}).target_name == "TARGET"
+    assert csv({"y": [1, 2], " TARGET": ["a", "b"]}).template.target_name == "TARGET"
 
 
 def test_outliers_take_no_target(csv):
@@ -120,6 +120,7 @@ def test_identifiers_dates_and_free_text_are_left_out_and_named(csv):
         "Left out 'day': dates or times.",
         "Left out 'remark': free text.",
         "Left out 'empty': no values.",
+        "To learn from the words of 'remark', name it with --text.",
     ]
     assert csv(columns, categorical=("day",)).learn_encoding().width == 4
 

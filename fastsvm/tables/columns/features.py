@@ -1,4 +1,4 @@
-"""From the values of columns to a matrix: medians and categories are learnt, gaps filled, categories spread out."""
+"""From the values of columns to a matrix: medians, categories and words are learnt, and then applied."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,10 @@ from fastsvm.arrays import Array, Matrix, csr
 from fastsvm.preprocess.encoding import Column
 from fastsvm.tables.columns.cells import Cells, Coded
 from fastsvm.tables.columns.notation import is_number, rough_value
+from fastsvm.tables.columns.words import Bags, learn_words, read_bags, weigh_words
 from fastsvm.tables.counts import Counts
 
-Values: TypeAlias = Array | Coded
+Values: TypeAlias = Array | Coded | Bags
 
 _BLOCK_ROWS = 2048  # written column by column, so the cache lines of one block must last until the next column
 
@@ -20,10 +21,14 @@ _BLOCK_ROWS = 2048  # written column by column, so the cache lines of one block 
 def take(values: Values, rows: Array | slice | None) -> Values:
     if rows is None:
         return values
+    if isinstance(values, Bags):
+        return values.take(rows)
     return Coded(values.codes[rows], values.keys) if isinstance(values, Coded) else values[rows]
 
 
 def learn_column(name: str, values: Values, weights: Array | None) -> Column:
+    if isinstance(values, Bags):
+        return learn_words(name, values, weights)
     if isinstance(values, Coded):
         used = np.flatnonzero(np.bincount(values.codes, weights if weights is not None and weights.any() else None))
         return Column(name, categories=tuple(values.keys[code] for code in used))
@@ -34,6 +39,8 @@ def learn_column(name: str, values: Values, weights: Array | None) -> Column:
 
 def read_column(cells: Cells, column: Column) -> Values:
     """The cells, read as training read the same column."""
+    if column.is_text:
+        return read_bags(cells)
     if column.categories is not None:
         coded = cells.categories()
         return _respelt(coded, column.categories) if cells.is_typed_number else coded
@@ -58,12 +65,22 @@ def _respelt(coded: Coded, categories: Sequence[str]) -> Coded:
 
 def build_matrix(columns: Sequence[Column], values: Sequence[Values], sparse: bool, counts: Counts | None) -> Matrix:
     counts = Counts() if counts is None else counts
-    parts = [
-        _slots(column, cells, counts) if isinstance(cells, Coded) else _filled(column, cells, counts)
-        for column, cells in zip(columns, values, strict=True)
-    ]
+    parts = [_encoded(column, cells, counts) for column, cells in zip(columns, values, strict=True)]
+    if len(columns) == 1 and columns[0].is_text:
+        return parts[0]
     starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
     return _sparse_matrix(parts, starts) if sparse else _dense_matrix(parts, starts)
+
+
+def _encoded(column: Column, values: Values, counts: Counts) -> Matrix:
+    if isinstance(values, Coded):
+        return _slots(column, values, counts)
+    if not isinstance(values, Bags):
+        return _filled(column, values, counts)
+    weights = weigh_words(column, values)
+    if wordless := np.count_nonzero(np.diff(weights.indptr) == 0):
+        counts.wordless[column.name] += int(wordless)
+    return weights
 
 
 def _median(numbers: Array, weights: Array | None) -> float:
@@ -117,10 +134,12 @@ def _dense_matrix(parts: list[Array], starts: list[int]) -> Array:
     return matrix
 
 
-def _sparse_matrix(parts: list[Array], starts: list[int]) -> Matrix:
+def _sparse_matrix(parts: list[Matrix], starts: list[int]) -> Matrix:
     def entries() -> Iterator[tuple[Array, Array, Array]]:
         for part, start in zip(parts, starts, strict=False):
-            if part.ndim == 2:
+            if not isinstance(part, np.ndarray):
+                yield part.data, np.arange(part.shape[0]).repeat(np.diff(part.indptr)), start + part.indices
+            elif part.ndim == 2:
                 rows, slots = np.nonzero(part)
                 yield part[rows, slots], rows, start + slots
             else:
@@ -128,4 +147,4 @@ def _sparse_matrix(parts: list[Array], starts: list[int]) -> Matrix:
                 yield np.ones(len(rows)), rows, start + part[rows]
 
     values, rows, slots = map(np.concatenate, zip(*entries(), strict=True))
-    return csr((values, (rows, slots)), (len(parts[0]), starts[-1]))
+    return csr((values, (rows, slots)), (parts[0].shape[0], starts[-1]))

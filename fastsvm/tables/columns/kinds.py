@@ -1,4 +1,4 @@
-"""Telling, at training, what a column holds: numbers, categories, or something that is no feature."""
+"""Telling, at training, what a column holds: numbers, categories, text, or something that is no feature."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells, Coded
 from fastsvm.tables.columns.names import fold
 from fastsvm.tables.columns.notation import ANY_NUMBER, MISSING_NUMBER
+from fastsvm.tables.columns.words import UNSPACED
 from fastsvm.wording import quoted
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
@@ -20,6 +21,10 @@ _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?(\d\d)?)?"
 _DATE = rf"({_DAY}|{_MONTH} \d\d?,? \d{{4}})([t, ]+{_TIME})?|{_TIME}"
 _AMOUNT = r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]*[-)]? ?[\pL%°€£$/²³]{0,8}"
 DATES = "dates or times"  # as a reason to leave a column out
+FREE_TEXT = "free text"
+_PHRASE = rf".*( |[{UNSPACED}]{{2}}).*"
+_SENTENCE = rf".*(\pL\S* +\S+ +\S*\pL|[{UNSPACED}]{{6}}).*"
+_SAMPLE = 1000  # distinct cells that tell what kind of text a column holds
 _FEW = 20  # distinct values that are taken for categories however short the table
 
 
@@ -72,6 +77,16 @@ def refuse_units(cells: Cells, remedy: str) -> None:
         cells.numbers(f"Remove units, currency signs and brackets from the column{found}, or {remedy}.")
 
 
+def are_sentences(texts: Sequence[str]) -> bool:
+    """Whether most have three words or more. Such categories can be read as text instead."""
+    return _mostly(arrow.texts(texts[:: 1 + len(texts) // _SAMPLE]), _SENTENCE)
+
+
+def _mostly(texts: pa.Array, pattern: str) -> bool:
+    sample = texts.take(arrow.from_numpy(np.arange(0, len(texts), 1 + len(texts) // _SAMPLE)))
+    return bool(2 * arrow.matches(sample, pattern).sum() > len(sample))
+
+
 def lookalike_notes(name: str, keys: Sequence[str]) -> list[str]:
     """A slip of the keyboard makes a category of its own. Merging could be wrong too (a and A), so it is reported."""
     seen: dict[str, str] = {}
@@ -97,6 +112,6 @@ def _read_words(cells: Cells) -> Coded | str:
     refuse_units(cells, "pass it to --categorical or --ignore")
     all_differ = len(words) == len(cells) > _FEW / 2
     if all_differ or len(words) > max(_FEW, counts.sum() / 2):
-        return "free text" if 2 * arrow.matches(words, ".* .*").sum() > len(words) else "identifiers"
+        return FREE_TEXT if _mostly(words, _PHRASE) else "identifiers"
     coded = cells.categories()
     return coded if len(coded.keys) > 1 else "the same in every row"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fastsvm.errors import DataError
 from fastsvm.limits import MAX_CELL_LENGTH
 from fastsvm.preprocess.encoding import Encoding
+from fastsvm.tables.columns.names import fold
 from fastsvm.tables.columns.notation import count_numbers, is_number
 from fastsvm.tables.io import header as signs
 from fastsvm.tables.io.quoting import Dialect
@@ -52,7 +53,10 @@ def settle(text: Text, options: ReadOptions, names: Sequence[str], trained: Enco
     declared = re.match(r'"?sep=([!#-~\t])"?[,;\t]*\n', sample)  # Excel's hint
     if declared:
         sample = sample[declared.end() - 1 :]
-    delimiter = options.delimiter or (declared[1] if declared else _choose_delimiter(sample, text, options))
+    delimiter = options.delimiter or (declared[1] if declared else None)
+    if delimiter is None and trained is not None and trained.is_one_text:
+        delimiter = _delimiter_beside_text(sample, text, options, trained)
+    delimiter = delimiter or _choose_delimiter(sample, text, options)
     dialect = Dialect(delimiter, options.quotes)
     rows = _first_rows(sample, text, dialect, _SAMPLE_ROWS)
     if not rows:
@@ -65,7 +69,14 @@ def settle(text: Text, options: ReadOptions, names: Sequence[str], trained: Enco
     if trained is not None:
         names = trained.places if trained.header else ()
         categories = trained.known_words()
+        if trained.has_text and options.header is None and _starts_with_text(rows, trained):
+            options = replace(options, header=options.header_rows is not None)
     rows, header_rows = _find_top(rows, text.name, options, names, categories)
+    if header_rows and _may_be_one_word_text(rows[0], options, trained):
+        raise DataError(
+            f"{text.name}, line {rows[0].line} could be a column's name or a text: {listed(rows[0].cells)}. "
+            "Say which with --header or --no-header."
+        )
     layout = _arrange(rows, header_rows, dialect, text)
     return _with_decimal_mark(layout, options, trained)
 
@@ -119,6 +130,46 @@ def _choose_delimiter(sample: str, text: Text, options: ReadOptions) -> str:
         if is_even and signs.mostly_numbers(rows[-1]) and not keeps_commas:
             return " "
     return best
+
+
+def _delimiter_beside_text(sample: str, text: Text, options: ReadOptions, trained: Encoding) -> str | None:
+    """A model of one text also reads a text to a line, where commas and semicolons are only punctuation.
+
+    So a delimiter counts only if it sets apart the column's name, or mostly numbers or labels. None leaves the choice.
+    """
+    labels = trained.known_words()
+    for delimiter in _DELIMITERS:
+        rows = _cells(_first_rows(sample, text, Dialect(delimiter, options.quotes), 100)) if delimiter in sample else []
+        split = [row for row in rows if len(row) > 1]
+        if trained.header and any(_has_text_name(row, trained) for row in split[: signs.MAX_TITLE_ROWS]):
+            return None
+        if 2 * sum(any(cell in labels or is_number(cell) for cell in row) for row in split) > len(rows):
+            return None
+    return "\t"
+
+
+def _has_text_name(row: list[str], trained: Encoding) -> bool:
+    return any(column.is_text and fold(column.name) in map(fold, row) for column in trained.columns or ())
+
+
+def _starts_with_text(rows: list[_Row], trained: Encoding) -> bool:
+    """Whether the first row is data for a model with text. Texts all differ, as names do, so that shows no header."""
+    top = _cells(rows[: signs.MAX_TITLE_ROWS])
+    if trained.header and any(_has_text_name(row, trained) for row in top):
+        return False
+    if any(map(signs.mostly_numbers, (signs.column(top[1:], at) for at in range(len(top[0]))))):
+        return False  # the numbers tell
+    return signs.usual_width(top)[0] == len(top[0]) and not all(map(_is_like_a_name, top[0]))
+
+
+def _may_be_one_word_text(first: _Row, options: ReadOptions, trained: Encoding | None) -> bool:
+    if trained is None or not trained.is_one_text or options.header or options.header_rows:
+        return False
+    return len(first.cells) == 1 and not (trained.header and _has_text_name(first.cells, trained))
+
+
+def _is_like_a_name(cell: str) -> bool:
+    return re.fullmatch(r"[A-Za-z_]\w*", cell) is not None
 
 
 def _holds_several_numbers(cell: str) -> bool:

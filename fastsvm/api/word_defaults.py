@@ -1,0 +1,59 @@
+"""Defaults for text and word counts, which those for measurements would serve badly. docs/text.md has the figures."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsvm.preprocess.scaling import default_method
+from fastsvm.tables.dataset import Dataset
+
+LEAST_REPEATED = 0.01  # of the values: with fewer above 1, the columns are flags, such as a fingerprint's bits
+RARE = 0.02  # of the rows. In any language, most words occur in fewer
+
+_KERNEL_CHOICES = ("kernel", "gamma", "degree", "coef0")  # any of these says which kernel the user has in mind
+_KERNELS_FOR_TFIDF = ("linear", "rbf")  # others, such as Tanimoto, may be meant for the counts themselves
+
+
+class Defaults(NamedTuple):
+    settings: dict[str, Any]  # fields of Settings
+    notes: list[str]
+
+
+def word_defaults(dataset: Dataset, options: Mapping[str, Any], kernels: tuple[Any, ...]) -> Defaults:
+    """For what `options`, those that the user gave, leave open. `kernels` are those that would be fitted."""
+    settings: dict[str, Any] = {}
+    notes = []
+    matrix = dataset.sparse_features
+    leaves_kernel = not any(options.get(name) not in (None, ()) for name in _KERNEL_CHOICES)
+    leaves_scale = "scale" not in options and not options.get("hard_margin")
+    takes_tfidf = all(kernel in _KERNELS_FOR_TFIDF for kernel in kernels)
+    if matrix is not None and leaves_scale and takes_tfidf and default_method(matrix) == "none":
+        if _are_word_counts(matrix):
+            settings["scale"] = "tfidf"
+            notes.append("Took the features for word counts, and chose --scale tfidf. --scale none leaves them alone.")
+        elif leaves_kernel:
+            notes.append(_hint(matrix))
+    is_tfidf = settings.get("scale", options.get("scale")) == "tfidf"
+    # A linear one-class machine cannot enclose measurements: it only keeps the rows away from the origin.
+    has_measurements = len(dataset.text_columns) < dataset.column_count
+    suits_linear = bool(dataset.text_columns) and not (dataset.task == "outliers" and has_measurements)
+    if leaves_kernel and (is_tfidf or suits_linear):
+        settings["kernel"] = "linear"
+        if dataset.text_columns and has_measurements:
+            notes.append("Chose the linear kernel, which suits text. tune --kernel linear,rbf compares it with rbf.")
+    return Defaults(settings, notes)
+
+
+def _are_word_counts(matrix: Any) -> bool:
+    values = matrix.data
+    if (values < 0).any() or (values != np.rint(values)).any() or np.mean(values > 1) < LEAST_REPEATED:
+        return False
+    rows_by_column = np.unique(matrix.indices, return_counts=True)[1]
+    return bool(np.median(rows_by_column) <= max(2, RARE * matrix.shape[0]))
+
+
+def _hint(matrix: Any) -> str:
+    are_whole = (matrix.data >= 0).all() and (matrix.data == np.rint(matrix.data)).all()
+    option = "--scale tfidf" if are_whole else "--kernel linear"
+    return f"The data is wide and sparse. If its features are words, try {option}."
