@@ -13,7 +13,7 @@ Task: TypeAlias = Literal["classify", "regress", "outliers"]
 TASKS = ("classify", "regress", "outliers")
 KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "tanimoto")
 DECISIONS = ("scores", "probable")
-SCALINGS = ("standard", "range", "none")
+SCALINGS = ("standard", "range", "tfidf", "unit", "none")
 METRICS = {
     "classify": (
         *("accuracy", "balanced_accuracy", "f1", "macro_f1", "mcc"),

@@ -89,12 +89,13 @@ def prepare(data: TrainingData, settings: Settings) -> Prepared:
     if not weights.max() * min(settings.C, 1e100) < 1e150:
         raise DataError("The weights times C are so large that they overflow. Scale the weights down.")
 
-    method = _chosen_scale(settings) or default_method(data.matrix)
-    scaling = Scaling.learn(data.matrix, method, row_weights)
+    method = _chosen_scale(settings) or default_method(data.matrix, encoding)
+    scaling = Scaling.learn(data.matrix, method, row_weights, encoding)
     matrix = data.matrix if scaling is None else scale_training_rows(data.matrix, scaling, data.owned)
     epsilon, target_scaling = settings.epsilon, (0.0, 1.0)
     if settings.task == "regress":
-        target, target_scaling, epsilon = _regression_target(target, row_weights, method == "standard", epsilon)
+        standardise = method not in ("range", "none")
+        target, target_scaling, epsilon = _regression_target(target, row_weights, standardise, epsilon)
     gamma = _gamma(settings, matrix, row_weights)
     return Prepared(
         settings=replace(settings, gamma=gamma, epsilon=epsilon, scale=method, class_weight=None),

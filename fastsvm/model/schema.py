@@ -117,7 +117,7 @@ def read_model(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Model:
         machines=_read_machines(arrays, encoding.width),
         report=_read_report(header["report"]),
         encoding=encoding,
-        scaling=Scaling(**_by_field(SCALING_ARRAYS, arrays)) if "scale_factor" in arrays else None,
+        scaling=_read_scaling(arrays, header["settings"]["scale"]),
         target_scaling=(float(offset), float(spread)),
         fingerprint=header["fingerprint"],
         threshold=float(header["threshold"]),
@@ -140,6 +140,12 @@ def _read_settings(stored: Mapping[str, Any]) -> Settings:
     if fields["C"] is None:
         fields["C"] = math.inf
     return Settings(**fields)
+
+
+def _read_scaling(arrays: Mapping[str, Array], method: str) -> Scaling | None:
+    if "scale_factor" not in arrays:
+        return None
+    return Scaling(**_by_field(SCALING_ARRAYS, arrays)).with_method(method)
 
 
 def _read_report(stored: Mapping[str, Any]) -> Report:

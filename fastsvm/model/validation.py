@@ -34,6 +34,7 @@ def check_model(model: Model) -> None:
     require((model.scaling is None) == (settings.scale == "none"), "scaling")
     if model.scaling is not None:
         _check_scaling(model.scaling, model.encoding.width)
+        require(model.scaling.columns is None or model.encoding.has_text or not model.scaling.offset.any(), "scaling")
 
 
 def _check(
@@ -108,7 +109,7 @@ def _check_operating_point(model: Model) -> None:
 def _check_scaling(scaling: Scaling, width: int) -> None:
     if scaling.columns is not None:
         _check("scale_columns", scaling.columns, np.int64, (scaling.columns.size,), least=0, below=width)
-        require((np.diff(scaling.columns) > 0).all() and not scaling.offset.any(), "scale_columns")
+        require((np.diff(scaling.columns) > 0).all(), "scale_columns")
         width = scaling.columns.size
     _check("scale_offset", scaling.offset, np.float64, (width,))
     _check("scale_factor", scaling.factor, np.float64, (width,), least=ABOVE_ZERO)
