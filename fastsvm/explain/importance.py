@@ -96,11 +96,11 @@ def importance(
     if math.isnan(score):
         raise DataError(f"The metric {metric} is undefined on these rows, which need more than one class or value.")
     columns = UserColumns(model.encoding)
-    measured = _columns_to_measure(model, columns, sample.matrix, notes)
+    chosen = _columns_to_measure(model, columns, sample.matrix, notes)
+    measured = [*columns.texts.items(), *((columns.names[column], columns.features(column)) for column in chosen)]
     shuffles = [_shuffle(sample, rng) for _ in range(repeats)]
     scores = np.empty((len(measured), repeats))
-    for at, column in enumerate(measured):
-        features = columns.features(column)
+    for at, (_, features) in enumerate(measured):
         block = sample.matrix[:, features]
         for repeat, donors in enumerate(shuffles):
             changed, matrix = _changed_rows(sample.matrix, features, block, donors)
@@ -108,7 +108,7 @@ def importance(
             scores[at, repeat] = measure.of(replace(intact, answers=shuffled))
     losses = scores - score if measure.is_loss else score - scores
     order = np.argsort(-losses.mean(axis=1), kind="stable")
-    names = [columns.names[measured[at]] for at in order]
+    names = [measured[at][0] for at in order]
     return Importance(names, losses[order], metric, score, actual.size, seed, notes)
 
 

@@ -16,7 +16,7 @@ BATCH_ROWS = 8192  # scored at a time
 
 
 class Hyperplane(NamedTuple):
-    """In the user's units. Of wide sparse data, only the features whose weight is not 0."""
+    """In the units that `hyperplane_units` names. Of wide sparse data, only the features whose weight is not 0."""
 
     features: list[str]
     w: Array
@@ -100,6 +100,15 @@ def margin_space(model: Model) -> str:
     return "input" if model.scaling is None else "scaled"
 
 
+def hyperplane_units(model: Model) -> str:
+    """Once rows are brought to length 1, the score is no longer linear in the user's own values."""
+    if model.scaling is not None and model.scaling.row_method:
+        return f"over the rows after --scale {model.scaling.row_method}"
+    if model.encoding.has_text:
+        return "over the words' tf-idf and any other columns' own units"
+    return "in the columns' own units"
+
+
 def _vector_scores(model: Model, threads: Threads) -> Array:
     machines = model.machines
     scores = np.full((machines.vector_count, machines.by_class.shape[1]), np.nan)
@@ -141,6 +150,7 @@ def _hyperplane(model: Model, plane: Matrix) -> tuple[Hyperplane, float]:
     else:
         names = encoding.feature_names()
         features = [names[column] for column in columns.tolist()]
-    offset, factor = (0.0, 1.0) if model.scaling is None else model.scaling.at(columns)
+    scaling = model.scaling
+    offset, factor = (0.0, 1.0) if scaling is None or scaling.row_method else scaling.at(columns)
     w = model.target_scaling[1] * scaled * factor + 0.0
     return Hyperplane(features, w, np.abs(scaled)), float((w * offset).sum())

@@ -37,6 +37,8 @@ class Rows:
 def can_draw(model: Model) -> bool:
     """Whether the features, with a regression's target where there is only one, span a plane."""
     widths = (1, 2) if model.is_regression else (2,)
+    if model.scaling is not None and model.scaling.row_method:  # the vectors have lost their places
+        return False
     return model.encoding.width in widths and model.encoding.is_numeric and not model.kernel.is_precomputed
 
 

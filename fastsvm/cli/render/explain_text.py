@@ -9,7 +9,7 @@ from fastsvm.arrays import Array
 from fastsvm.cli.render.summary import describe
 from fastsvm.cli.terminal import table
 from fastsvm.explain.findings import Findings
-from fastsvm.explain.machines import Explanation, Hyperplane, margin_space
+from fastsvm.explain.machines import Explanation, Hyperplane, hyperplane_units, margin_space
 from fastsvm.explain.optimality import CONDITIONS, Optimality
 from fastsvm.fit.formulations import formulation_of
 from fastsvm.model.model import Model
@@ -82,7 +82,7 @@ def _one_machine(model: Model, machine: Explanation, top: int) -> list[list[str]
     facts += [("b", _figure(machine.b)), (name, "unknown" if math.isnan(machine.margin_width) else width)]
     sections = [table(facts, left=2)]
     if plane is not None:
-        title = "w, in the columns' own units" + ", most influential first" * (plane.w.size > top)
+        title = f"w, {hyperplane_units(model)}" + ", most influential first" * (plane.w.size > top)
         sections.append(_listing(title, {"column": plane.features, "w": plane.w}, _by_size(plane.influence), top))
     return [*sections, _vectors(model, machine, top)]
 
@@ -140,7 +140,7 @@ def _many_machines(findings: Findings, top: int) -> list[list[str]]:
     ]
     if equations:
         texts = table(equations, left=2)
-        sections.append(["Their hyperplanes, in the columns' own units", *(f"  {text}" for text in texts)])
+        sections.append([f"Their hyperplanes, {hyperplane_units(model)}", *(f"  {text}" for text in texts)])
     return [*sections, _shared_vectors(model, top)]
 
 
