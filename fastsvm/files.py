@@ -15,6 +15,11 @@ COMPRESSED_ENDINGS = (".gz", ".bz2", ".xz", ".zst", ".zip")
 DATA_ENDINGS = (".csv", ".tsv", ".parquet", ".libsvm", ".data", *COMPRESSED_ENDINGS)
 
 
+def is_onnx(path: PathLike) -> bool:
+    """Whether the name asks for an ONNX model."""
+    return os.fspath(path).lower().endswith(".onnx")
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only once it is whole and on disk."""
@@ -60,7 +65,11 @@ def check_model_output(path: str, inputs: Sequence[PathLike | None], others: Map
     if path.lower().endswith(DATA_ENDINGS):
         raise SettingsError(f"{path} is the name of a data file, but -o is for the model. Name it MODEL.npz.")
     check_writable(path, inputs)
+    if is_onnx(path):
+        raise SettingsError(f"-o is for a fastsvm model. Name it MODEL.npz, and then: fastsvm convert MODEL.npz {path}")
     for option, other in others.items():
+        if other is not None and is_onnx(other):
+            raise SettingsError(f"{option} writes no ONNX model. Give its file another name.")
         if other is not None and os.path.realpath(other) == os.path.realpath(path):
             raise SettingsError(f"{option} and -o need different files.")
 

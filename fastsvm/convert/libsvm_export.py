@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastsvm.arrays import Array, Matrix, csr
+from fastsvm.convert.class_layout import with_own_classes
 from fastsvm.convert.libsvm_format import KERNEL_TYPES, LABEL_LIMIT, SVM_TYPES
 from fastsvm.convert.libsvm_range import range_text
-from fastsvm.errors import ModelError
-from fastsvm.files import PathLike, atomic_write
+from fastsvm.errors import ModelError, SettingsError
+from fastsvm.files import PathLike, atomic_write, is_onnx
 from fastsvm.model.model import Model
 from fastsvm.tables import arrow
 from fastsvm.wording import listed
@@ -23,7 +25,14 @@ _BLOCK_NUMBERS = 1 << 18  # turned into text at a time
 
 def export_model(model: Model, path: PathLike, range_path: PathLike) -> list[str]:
     """Write the model, and its scaling to `range_path` if it has any. Returns notes on what is left behind."""
+    if is_onnx(path) or is_onnx(range_path):
+        raise SettingsError("A name that ends in .onnx is for an ONNX model. Give LIBSVM's files other names.")
     _refuse_what_does_not_fit(model)
+    notes = _notes(model)
+    machines = with_own_classes(model.machines)
+    if machines is not model.machines:
+        notes.append(f"In LIBSVM a vector has one class, so vectors are repeated: it has {machines.vector_count:,}.")
+    model = _without_threshold(replace(model, machines=machines))
     order = model.machines.vector_classes.argsort(kind="stable")
     coefficients, rho = _expansion(model)
     with ExitStack() as stack:  # neither file is replaced until both are written
@@ -35,7 +44,7 @@ def export_model(model: Model, path: PathLike, range_path: PathLike) -> list[str
             stack.enter_context(atomic_write(range_path)).write(
                 range_text(model.scaling, model.encoding.width).encode()
             )
-    return _notes(model)
+    return notes
 
 
 def _refuse_what_does_not_fit(model: Model) -> None:
@@ -64,6 +73,16 @@ def _are_c_ints(classes: Array) -> bool:
     return classes.dtype.kind in "biuf" and all(
         -LABEL_LIMIT <= label < LABEL_LIMIT and label == int(label) for label in classes.tolist()
     )
+
+
+def _without_threshold(model: Model) -> Model:
+    """LIBSVM decides at a score of 0. So the scores move by the threshold, and the sigmoid moves with them."""
+    machines = replace(model.machines, intercepts=model.machines.intercepts - model.threshold)
+    calibration = model.calibration
+    if calibration is not None:
+        slopes, shifts = calibration.T
+        calibration = np.column_stack([slopes, shifts + slopes * model.threshold])
+    return replace(model, machines=machines, calibration=calibration, threshold=0.0)
 
 
 def _expansion(model: Model) -> tuple[Array, Array]:
@@ -134,6 +153,10 @@ def _notes(model: Model) -> list[str]:
         notes.append("The labels false and true became 0 and 1.")
     if classes is not None and classes.size > 2 and model.settings.break_ties and model.settings.decide == "scores":
         notes.append("Left behind the breaking of tied votes by score. LIBSVM gives them to the first class.")
+    if model.threshold:
+        notes.append(f"The threshold went into rho, so scores are measured from {model.threshold:g}.")
+    if model.errors is not None:
+        notes.append("Left behind the errors that intervals are made from.")
     if model.settings.probability and model.settings.decide == "scores":
         notes.append("svm-predict -b 1 gives the probabilities, but then picks the most probable class.")
     return notes

@@ -10,7 +10,7 @@ from fastsvm.cli import options as shared
 from fastsvm.cli.commands.predict import open_model
 from fastsvm.cli.terminal import announce_compilation, show, show_json
 from fastsvm.errors import SettingsError
-from fastsvm.files import check_writable
+from fastsvm.files import check_writable, is_onnx
 from fastsvm.wording import counted
 
 if TYPE_CHECKING:
@@ -27,20 +27,31 @@ if TYPE_CHECKING:
     help="svm-scale's range file: read with a LIBSVM model, or written for a scaled one (default: OUT.range).",
 )
 @shared.decide_option("For a LIBSVM model with probabilities, the default is probable, as in svm-predict -b 1.")
+@click.option("--float32", is_flag=True, help="For ONNX: faster and half the size, but with rounded scores.")
 @shared.json_option
-def convert(source: str, output: str, range_file: str | None, decide: str | None, as_json: bool) -> None:
-    """Convert a model to or from LIBSVM's model text.
+def convert(source: str, output: str, range_file: str | None, decide: str | None, float32: bool, as_json: bool) -> None:
+    """Convert a model to ONNX, or to or from LIBSVM's model text.
 
-    The name that ends in .npz is the fastsvm model.
+    The name that ends in .npz is the fastsvm model. An OUT that ends in .onnx gets ONNX.
     """
+    if is_onnx(source):
+        raise SettingsError("An ONNX model cannot be converted back. IN is a fastsvm model, or LIBSVM's model text.")
+    if float32 and not is_onnx(output):
+        raise SettingsError("--float32 is for an OUT that ends in .onnx.")
+    if is_onnx(output) and (range_file or decide):
+        raise SettingsError("--range and --decide are for LIBSVM. An ONNX model scales and decides as IN does.")
     exporting = source.lower().endswith(".npz")
+    if is_onnx(output) and not exporting:
+        raise SettingsError("ONNX is made from a fastsvm model, whose name ends in .npz. Convert IN to that first.")
     if exporting == output.lower().endswith(".npz"):
         raise SettingsError("Exactly one of IN and OUT must end in .npz, which marks the fastsvm model.")
     if "-" in (output, range_file):
         raise SettingsError("OUT and --range are files. Give each a name.")
     if exporting and decide:
         raise SettingsError("--decide is for a model from LIBSVM. In svm-predict, -b 1 picks the most probable class.")
-    if exporting:
+    if is_onnx(output):
+        model, saved, notes = _export_onnx(source, output, float32)
+    elif exporting:
         model, saved, notes = _export(source, output, range_file)
     else:
         model, saved, notes = _import(source, output, range_file, decide)
@@ -65,6 +76,14 @@ def _import(
     return model, [output], notes
 
 
+def _export_onnx(source: str, output: str, float32: bool) -> tuple["Model", list[str], list[str]]:
+    check_writable(output, [source])
+    from fastsvm.convert.onnx_export import export_onnx
+
+    model = open_model(source)
+    return model, [output], export_onnx(model, output, float32)
+
+
 def _export(source: str, output: str, range_file: str | None) -> tuple["Model", list[str], list[str]]:
     check_writable(output, [source])
     from fastsvm.convert.libsvm_export import export_model
@@ -73,7 +92,7 @@ def _export(source: str, output: str, range_file: str | None) -> tuple["Model", 
     predict = "svm-predict -b 1 " if model.settings.decide == "probable" else "svm-predict "
     if model.scaling is None:
         saved, usage = [output], f"Predict with: {predict}DATA {shlex.quote(output)} PREDICTIONS"
-        extra = ["The model is not scaled, so it needs no range file."] * (range_file is not None)
+        extra = [] if range_file is None else ["The model is not scaled, so it needs no range file."]
         if os.path.exists(range_path):
             extra.append(f"{range_path} is from another model. Do not scale this one's data with it.")
     else:
