@@ -14,7 +14,8 @@ from fastsvm import __version__
 from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, discard, prepare_streams, say
 from fastsvm.errors import FastsvmError, SettingsError
 
-COMMANDS = ("train", "predict", "evaluate", "explain", "tune", "convert")  # each in the module of its name
+# Each is in the module of its name.
+COMMANDS = ("train", "predict", "evaluate", "explain", "tune", "compress", "convert")
 
 
 class _Program(click.Group):

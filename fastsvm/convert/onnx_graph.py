@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.errors import InstallationError, ModelError
 
 try:
@@ -66,7 +67,7 @@ class Graph:
 
     def reals(self, values: Any) -> str:
         with np.errstate(over="ignore"):
-            array = np.asarray(values).astype(self.dtype)
+            array: Array = np.asarray(values).astype(self.dtype)
         if not np.isfinite(array).all():
             raise ModelError(f"The model holds numbers that are too large for {array.dtype}. Scale the features.")
         return self.constant(array)

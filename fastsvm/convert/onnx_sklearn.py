@@ -131,7 +131,10 @@ def _classifier_outputs(
     if results.proba is not None and _gives_probabilities(model, options):
         values = results.proba
     elif model.machines.count == 1:
-        values = graph.apply("Concat", graph.apply("Neg", results.machine_scores), results.machine_scores, axis=1)
+        columns = [graph.apply("Neg", results.machine_scores), results.machine_scores]
+        if "kernel" in estimator.get_params():  # skl2onnx gives SVC's score first, and LinearSVC's second
+            columns.reverse()
+        values = graph.apply("Concat", *columns, axis=1)
     elif _gives_pair_scores(estimator, options):
         values = graph.apply("Neg", results.machine_scores)
     else:

@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -321,3 +322,31 @@ def test_an_imported_model_can_decide_by_its_scores(cli):
     cli("convert", "model", "probable.npz")
     cli("convert", "model", "scores.npz", "--decide", "scores")
     assert [load(name).predict([[5.0]])[0] for name in ("probable.npz", "scores.npz")] == [-1, 1]
+
+
+@with_libsvm
+def test_the_threshold_goes_into_rho_and_leaves_the_probabilities(cli):
+    x = write_examples(2)
+    cli("train", "train", "-o", "m.npz", "--scale", "none", "--probability")
+    model = replace(load("m.npz"), threshold=0.5)
+    assert (model.predict(x) != load("m.npz").predict(x)).any()
+    model.save("m.npz")
+    cli("convert", "m.npz", "model")
+    assert theirs("model").tolist() == model.predict(x).tolist()
+    np.testing.assert_allclose(theirs("model", probabilities=True)[:, 1:], model.predict_proba(x), atol=5e-3)
+
+
+@with_libsvm
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_svm_predict_gives_a_compressed_models_predictions(cli, classes, kernel):
+    x = sparse.csr_array(write_examples(classes))
+    cli("train", "train", "-o", "m.npz", "--scale", "none", "--kernel", kernel)
+    cli("compress", "m.npz", "test", "-o", "small.npz", "--vectors", 20)
+    cli("convert", "small.npz", "model")
+    small = load("small.npz")
+    assert small.report.status == "compressed"
+    expected = replace(small, settings=replace(small.settings, break_ties=False)).predict(x)
+    assert theirs("model").tolist() == expected.tolist()
+    cli("convert", "model", "back.npz")
+    np.testing.assert_allclose(load("back.npz").machine_scores(x), small.machine_scores(x), atol=1e-10)

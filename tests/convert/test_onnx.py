@@ -12,6 +12,7 @@ import pytest
 from scipy import sparse
 
 from fastsvm import SVC, SVR, ModelError, load
+from fastsvm.compress.compression import compress
 from fastsvm.convert.onnx_export import export_onnx
 from fastsvm.kernels.function import DOT, Formula, Rbf
 from fastsvm.model.machines import one_against_rest
@@ -228,3 +229,9 @@ def test_what_cannot_be_exported_is_refused_by_name(monkeypatch, tmp_path):
 def test_an_onnx_name_gets_nothing_else(command, cli, tmp_path):
     assert "onnx" in cli(*(word.format(models=MODELS) for word in command.split()), code=2).stderr.lower()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_compressed_model_of_many_classes(tmp_path):
+    x, y = blobs(300, classes=7)
+    small = compress(SVC(probability=True).fit(x, y).model_, x, vectors=30).model
+    assert_same_answers(small, x, tmp_path)

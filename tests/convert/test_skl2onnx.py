@@ -66,7 +66,7 @@ def test_probabilities_of_a_table_with_each_option():
     np.testing.assert_allclose(pd.DataFrame(found["output_probability"])[["u", "v", "w"]], expected, atol=1e-5)
     for options in ({"zipmap": False}, {id(pipeline[-1]): {"zipmap": False, "float32": True}}):
         np.testing.assert_allclose(converted(pipeline, table, options=options)["probabilities"], expected, atol=1e-4)
-    scores = converted(pipeline, table, options={"raw_scores": True})["probabilities"]
+    scores = converted(pipeline, table, options={id(pipeline[-1]): {"raw_scores": True}})["probabilities"]
     np.testing.assert_allclose(scores, pipeline.decision_function(table), atol=1e-5)
 
 

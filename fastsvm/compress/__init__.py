@@ -1,0 +1,1 @@
+"""Fewer vectors for nearly the same answers."""

@@ -1,0 +1,45 @@
+"""A random sample of a file's rows to compare two models on, however long the file is."""
+
+import numpy as np
+from scipy import sparse
+
+from fastsvm.arrays import Array, Matrix, csr, is_sparse
+from fastsvm.compress.agreement import rows_worth_comparing
+from fastsvm.files import PathLike
+from fastsvm.model.model import Model
+from fastsvm.tables.batches import read_batches, target_values
+from fastsvm.tables.counts import Counts
+from fastsvm.tables.options import ReadOptions
+
+
+def read_sample(model: Model, path: PathLike, options: ReadOptions, counts: Counts) -> tuple[Matrix, Array | None]:
+    """Encoded rows, and the targets of a regression that needs them. Each row draws a number, and the lowest stay."""
+    with_target = model.is_regression and not model.kernel.has_hyperplane
+    batches = read_batches(
+        path, options, model.encoding, counts, with_target=with_target, classes=model.classes, skip_totals=True
+    )
+    rng = np.random.default_rng(0)
+    matrix = None
+    draws = np.empty(0)
+    target = np.empty(0)
+    for batch in batches:
+        matrix = batch.matrix if matrix is None else _stacked(matrix, batch.matrix)
+        draws = np.append(draws, rng.random(batch.matrix.shape[0]))
+        kept = np.sort(draws.argsort()[: rows_worth_comparing(matrix)])
+        matrix = matrix[kept]
+        draws = draws[kept]
+        if batch.target is not None:
+            target = np.append(target, target_values(batch.target))[kept]
+    assert matrix is not None  # even an empty file gives a batch
+    return matrix, target if with_target else None
+
+
+def _stacked(upper: Matrix, lower: Matrix) -> Matrix:
+    """Batches of LIBSVM text can differ in width."""
+    if not is_sparse(upper) and not is_sparse(lower):
+        return np.vstack([upper, lower])
+    width = max(upper.shape[1], lower.shape[1])
+    parts = [csr(upper), csr(lower)]
+    for part in parts:
+        part.resize(part.shape[0], width)
+    return csr(sparse.vstack(parts))
