@@ -91,8 +91,8 @@ TRIAL_STEPS = 50  # 200 gives 1.0x on them; 12 gives 2.1x on 5,000 far-apart row
 FLOAT32_FROM = 400
 # Fewer active variables are not shrunk. On 2,000 rows at C = 100, 0 gives 1.0x and 2,500 gives 1.3x.
 SHRINKING_FROM = 400
-# The first block of a problem of under 20 small blocks. On 5,000 rows, 64 gives 2.2x and 512 gives 1.05x.
-FIRST_BLOCK = 192
+# The first and least block where rows are cached. There the values of a block's zero betas are mostly wasted.
+SMALL_CACHED_BLOCK = 192
 # The usual least block. On 12,000 rows, both 256 and 1,024 give 1.06x.
 SMALL_BLOCK = 512
 # The largest. It is no power of two, whose rows could compete for the same cache sets. On 6,000 rows with many free

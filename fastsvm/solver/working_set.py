@@ -5,7 +5,7 @@ import numpy as np
 from fastsvm.arrays import Array
 from fastsvm.kernels.costs import WORTH_CACHING
 from fastsvm.solver.backend import Backend
-from fastsvm.solver.costs import FIRST_BLOCK, LARGE_BLOCK, ONE_BLOCK_UP_TO, SMALL_BLOCK
+from fastsvm.solver.costs import SMALL_CACHED_BLOCK, LARGE_BLOCK, ONE_BLOCK_UP_TO, SMALL_BLOCK
 from fastsvm.solver.kkt import Rho
 from fastsvm.solver.problem import BETA, is_free
 from fastsvm.solver.selection import Ranking
@@ -21,9 +21,9 @@ class WorkingSet:
         self.backend = backend
         self.rows_are_cached = backend.value_cost > WORTH_CACHING
         self.updates_are_cheap = backend.value_cost == 0  # as with a linear kernel, which keeps w
-        self.size = FIRST_BLOCK if backend.size < 20 * SMALL_BLOCK else SMALL_BLOCK
+        self.size = SMALL_CACHED_BLOCK if self.rows_are_cached else SMALL_BLOCK
         if self.rows_are_cached:
-            self.take_all_up_to = FIRST_BLOCK  # active variables
+            self.take_all_up_to = SMALL_CACHED_BLOCK  # active variables
         elif self.updates_are_cheap:
             self.take_all_up_to = SMALL_BLOCK
         else:
@@ -59,12 +59,12 @@ class WorkingSet:
         active = self.backend.active_count
         most = LARGE_BLOCK
         if self.rows_are_cached:  # the rows of support vectors come from the cache, so the zero betas are what costs
-            least = min(max(FIRST_BLOCK, active // 8), LARGE_BLOCK)
+            least = min(max(SMALL_CACHED_BLOCK, active // 8), LARGE_BLOCK)
             most = min(max(least, least * self.size // (4 * zeros + 1)), LARGE_BLOCK)
         elif self.updates_are_cheap:
             least = SMALL_BLOCK
         else:  # a block costs size**2 values and its update about size * active, which should stay the larger part
-            least = min(max(SMALL_BLOCK, active // 32), LARGE_BLOCK)
+            least = min(max(SMALL_BLOCK, active // 16), LARGE_BLOCK)
         if self.size < SMALL_BLOCK:  # a first block grows only as far as its variables move
             least = min(least, max(self.size, 2 * changed))
         self.size = max(least, min(3 * free, most)) // SIZE_STEP * SIZE_STEP
