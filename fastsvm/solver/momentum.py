@@ -5,9 +5,7 @@ the errors are linear in beta, so they are extrapolated too. Only a variable tha
 An epoch that leaves the objective higher is undone, so the objective falls from each kept epoch to the next.
 """
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from fastsvm.arrays import Array
 from fastsvm.kernels.lazy import LazyRows
@@ -15,50 +13,45 @@ from fastsvm.runtime.compiling import inner
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 
 PAST_ROWS = 2  # `past` is a table with only ERROR and BETA: those at the end of the last kept epoch
-SLOW_RATIO = 0.25  # an epoch is slow if it gains more than this share of the last one's gain; 0.06 to 0.5 do alike
 MOST_MOMENTUM = 0.95  # on blocks of magic04 at C = 1000, 0.9 took up to twice the steps, and no limit up to 1.3 times
-
-
-class Pace(NamedTuple):
-    """How the last epochs went."""
-
-    gain: float  # the last one's fall in the objective
-    slow_epochs: int  # in a row; momentum grows with them, and would only disturb a quick descent
+# An epoch is followed only if the objective still falls at its end, by this share of the slope at its start. Where
+# steps hardly interact, each leaves its variables at their best, and momentum would add up to 50% more steps.
+LEAST_SLOPE_SHARE = 0.1
 
 
 @inner
-def begin_epochs(table: Array, errors: Array, past: Array) -> Pace:
-    """Make the present `past`, with no momentum."""
+def remember(table: Array, errors: Array, past: Array) -> None:
+    """Make the present `past`."""
     for at in range(table.shape[1]):
         past[BETA, at] = table[BETA, at]
         past[ERROR, at] = errors[at]
-    return Pace(np.inf, 0)
 
 
 @inner
-def end_epoch(gram: Array, table: Array, errors: Array, past: Array, pace: Pace, lazy: LazyRows | None) -> Pace:
-    """Move the table's betas, and `errors` with them."""
-    gain = -_objective_change(table, errors, past)
-    if pace.slow_epochs and gain < 0:
+def end_epoch(gram: Array, table: Array, errors: Array, past: Array, streak: int, lazy: LazyRows | None) -> int:
+    """Move the table's betas, and `errors` with them. Returns the new streak: the epochs followed in a row."""
+    first_slope, last_slope = _slopes(table, errors, past)
+    if streak and first_slope + last_slope > 0:  # the objective is quadratic, so it has changed by their mean
         for at in range(table.shape[1]):
             table[BETA, at] = past[BETA, at]
             errors[at] = past[ERROR, at]
-        return Pace(np.inf, 0)
-    if not gain > SLOW_RATIO * pace.gain:
-        begin_epochs(table, errors, past)
-        return Pace(gain, 0)
-    slow_epochs = pace.slow_epochs + 1
-    _extrapolate(gram, table, errors, past, min(slow_epochs / (slow_epochs + 2), MOST_MOMENTUM), lazy)
-    return Pace(gain, slow_epochs)
+        return 0
+    if not last_slope < LEAST_SLOPE_SHARE * first_slope:
+        remember(table, errors, past)
+        return 0
+    _extrapolate(gram, table, errors, past, min((streak + 1) / (streak + 3), MOST_MOMENTUM), lazy)
+    return streak + 1
 
 
 @inner
-def _objective_change(table: Array, errors: Array, past: Array) -> float:
-    """Since `past`. The trapezium rule is exact for a quadratic."""
-    twice_change = 0.0
+def _slopes(table: Array, errors: Array, past: Array) -> tuple[float, float]:
+    """Of the objective along the way from `past` to the present, at either end."""
+    first_slope = last_slope = 0.0
     for at in range(table.shape[1]):
-        twice_change += (table[BETA, at] - past[BETA, at]) * (errors[at] + past[ERROR, at])
-    return twice_change / 2
+        change = table[BETA, at] - past[BETA, at]
+        first_slope += change * past[ERROR, at]
+        last_slope += change * errors[at]
+    return first_slope, last_slope
 
 
 @inner

@@ -27,7 +27,7 @@ from fastsvm.kernels.tile.vectors import (
 )
 from fastsvm.runtime.compiling import inner, jit
 from fastsvm.solver.kkt import Rho
-from fastsvm.solver.momentum import begin_epochs, end_epoch
+from fastsvm.solver.momentum import end_epoch, remember
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LOWER, UPPER
 
 # `work` is a flat array in the block's precision. It has these rows, each as wide as the block. The errors come first,
@@ -66,7 +66,8 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, past: Array, lazy: L
     steps = row_i = row_j = 0
     amount = 0.0
     epoch_end = goal.epoch_steps
-    pace = begin_epochs(table, work, past)
+    streak = 0
+    remember(table, work, past)
     while True:
         violation = -np.inf
         i = 0
@@ -79,9 +80,9 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, past: Array, lazy: L
             break
         if steps == epoch_end:
             epoch_end += goal.epoch_steps
-            had_momentum = pace.slow_epochs > 0
-            pace = end_epoch(gram, table, work, past, pace, lazy)
-            if had_momentum or pace.slow_epochs:  # betas may have moved, so the scan is out of date
+            had_momentum = streak > 0
+            streak = end_epoch(gram, table, work, past, streak, lazy)
+            if had_momentum or streak:  # betas may have moved, so the scan is out of date
                 for at in range(size):
                     _set_masks(table, at, work, width)
                 amount = 0.0

@@ -5,7 +5,7 @@ import numpy as np
 from fastsvm.arrays import Array
 from fastsvm.kernels.costs import WORTH_CACHING
 from fastsvm.solver.backend import Backend
-from fastsvm.solver.costs import SMALL_CACHED_BLOCK, LARGE_BLOCK, ONE_BLOCK_UP_TO, SMALL_BLOCK
+from fastsvm.solver.costs import LARGE_BLOCK, ONE_BLOCK_UP_TO, SMALL_BLOCK, SMALL_CACHED_BLOCK
 from fastsvm.solver.kkt import Rho
 from fastsvm.solver.problem import BETA, is_free
 from fastsvm.solver.selection import Ranking
