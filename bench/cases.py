@@ -6,12 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import minmax_scale, normalize, scale
 
 DATA = os.environ.get("FASTSVM_BENCH_DATA")
+# Each one's target, and how to read it. A missing feature becomes its column's mean.
+CSV_FILES = {
+    "raw/winequality-white.csv": ("quality", {"sep": ";"}),
+    "raw/water_potability.csv": ("Potability", {}),
+    "raw/AirQualityUCI.csv": ("C6H6(GT)", {"sep": ";", "decimal": ",", "na_values": [-200]}),
+}
 
 
 @dataclass(frozen=True)
@@ -20,11 +27,12 @@ class Case:
     parameters: dict
     prepare: Callable = lambda x, y: (x, y)
     estimator: str = "SVC"
+    rows: int | None = None  # a random sample of this many
 
     def load(self):
         """Features and target, shuffled."""
         x, y = self.prepare(*read(self.file))
-        order = np.random.default_rng(0).permutation(len(y))
+        order = np.random.default_rng(0).permutation(len(y))[: self.rows]
         return x[order], y[order]
 
 
@@ -35,6 +43,11 @@ def read(name):
         x = np.column_stack([column.to_numpy() for column in table.drop(["label"]).columns])
         y = table["label"].to_numpy()
         return x.astype(np.float64), y.astype(str) if y.dtype == object else y
+    if name in CSV_FILES:
+        target, options = CSV_FILES[name]
+        table = pd.read_csv(path, **options).select_dtypes("number").dropna(subset=target).dropna(axis=1, how="all")
+        table = table.fillna(table.mean())
+        return table.drop(columns=target).to_numpy(np.float64), table[target].to_numpy()
     x, y = load_svmlight_file(path)
     x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)  # the peers take no other
     return x, y
@@ -74,6 +87,14 @@ def tf_idf(x, y):
     return TfidfTransformer().fit_transform(x), (y > 10).astype(int)
 
 
+def dense_z_scores(x, y):
+    return scale(x.toarray()), y
+
+
+def alphabet_halves(x, y):
+    return scale(x), np.isin(y, np.unique(y)[:13]).astype(int)
+
+
 def both_z_scores(x, y):
     return scale(x), scale(y.astype(np.float64))
 
@@ -108,4 +129,13 @@ FAMILY = {
     "fashion-10-classes": Case("fashion_mnist_20k.parquet", {"C": 10, "gamma": 0.01}, lambda x, y: (x / 255, y)),
     "magic04-poly": Case("magic04.parquet", {"C": 1, "gamma": 0.1, "kernel": "poly", "coef0": 1}, z_scores),
 }
-CASES = {**SUITE, **FAMILY}
+# No constant was tuned on these. Keep it so. Without a gamma they take the estimators' default, "scale".
+MID_SIZED = {
+    "svmguide1": Case("svmguide1.libsvm.gz", {"C": 2}, dense_z_scores),
+    "water": Case("raw/water_potability.csv", {"C": 1}, z_scores),
+    "wine-SVR": Case("raw/winequality-white.csv", {"C": 1}, both_z_scores, "SVR"),
+    "letter-halves": Case("letter.parquet", {"C": 10}, alphabet_halves, rows=7000),
+    "air-quality-SVR": Case("raw/AirQualityUCI.csv", {"C": 10, "epsilon": 0.01}, both_z_scores, "SVR"),
+    "covtype-7-classes": Case("covtype.parquet", {"C": 10}, unit_range, rows=10_000),
+}
+CASES = {**SUITE, **FAMILY, **MID_SIZED}

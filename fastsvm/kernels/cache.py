@@ -152,8 +152,8 @@ class CachedGram(Gram):
             return self.store.has_rows(rows)
         return np.zeros(rows.size, np.bool_)
 
-    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
-        return self.gram.row_steps(among, columns, rows, block)
+    def lazy_row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        return self.gram.lazy_row_steps(among, columns, rows, block)
 
     def diagonal(self, rows: Array) -> Array:
         return self.gram.diagonal(rows)

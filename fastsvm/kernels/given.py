@@ -82,7 +82,7 @@ class PrecomputedGram(Gram):
 
         return write
 
-    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+    def lazy_row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
         return [(self._copy, (self.matrix, rows, columns, block, np.arange(len(block))))]
 
     def diagonal(self, rows: Array) -> Array:

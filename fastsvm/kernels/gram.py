@@ -24,7 +24,7 @@ class Gram(ABC):
     """The kernel values between the training rows. A subclass needs only `sums` and `row_writer`."""
 
     cost: float  # nanoseconds for one value on one core, in the fastest precision
-    lazy_cost: float = np.inf  # the same in a lone float64 row; infinite where there are no `row_steps`
+    lazy_cost: float = np.inf  # the same in a lone float64 row; infinite where there are no `lazy_row_steps`
     largest_value: float  # no |K| is larger
     rank: float = np.inf  # a bound on the matrix's rank
     centre: Array | None = None  # the point that rows are measured from, where that changes the values
@@ -54,7 +54,7 @@ class Gram(ABC):
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         """A function that stores K[rows, columns] in block[slots]."""
 
-    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+    def lazy_row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
         """The work of `row_writer` as shared loops, for compiled code to call; see lazy.py.
 
         The caller fills in `columns`, with some of the rows `among`, and runs all loops but the last over those in
@@ -63,7 +63,7 @@ class Gram(ABC):
         raise NotImplementedError
 
     def diagonal(self, rows: Array) -> Array:
-        """Roughly K(x, x), which steers the choice of an SMO pair. Only a matrix with `row_steps` needs it."""
+        """Roughly K(x, x), which steers the choice of an SMO pair. Only a matrix with `lazy_row_steps` needs it."""
         raise NotImplementedError
 
     def sizes(self, rows: Array) -> Array:
@@ -113,8 +113,8 @@ class TileGram(Gram):
     def diagonal(self, rows: Array) -> Array:
         return np.ones(rows.size) if self.space.kernel.radial else np.square(self.sizes(rows))
 
-    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
-        return self.space.row_steps(among, columns, rows, block)
+    def lazy_row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        return self.space.lazy_row_steps(among, columns, rows, block)
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
         panels = self.space.pack(columns, dtype, threads)

@@ -17,7 +17,7 @@ from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import JOB_SLOT_SIZE, bind, call, shared
 from fastsvm.runtime.threads import Threads
 
-MAX_STEPS = 3  # that a Gram's `row_steps` may have
+MAX_STEPS = 3  # that a Gram's `lazy_row_steps` may have
 PAIRED_ROWS = 32  # that `paired_sums` computes at a time
 
 # The places in `state`.
@@ -46,7 +46,7 @@ def lazy_rows(gram: Gram, samples: Array, max_columns: int, max_rows: int, membe
     width = padded(max_columns, np.float64)
     values = gram.scratch.array("lazy", (members, max_rows, width), np.float64)
     columns, rows, slots = np.zeros((3, members, width), np.int64)
-    steps = [gram.row_steps(samples, columns[member], rows[member], values[member]) for member in range(members)]
+    steps = [gram.lazy_row_steps(samples, columns[member], rows[member], values[member]) for member in range(members)]
     state = np.empty((members, STATE_SIZE), np.int64)
     state[:, STEPS] = len(steps[0])
     job_slots = np.empty((members, MAX_STEPS, JOB_SLOT_SIZE), np.int64)

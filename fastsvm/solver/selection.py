@@ -124,7 +124,7 @@ def _move_to_front(values: Array, start: int, stop: int, pivot: float, with_equa
         values[place] = values[front]
         values[front] = value
         front += np.uint64(not value < pivot if with_equals else value > pivot)
-    return np.int64(front)
+    return int(np.int64(front))
 
 
 @jit_brief

@@ -65,9 +65,8 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, past: Array, lazy: L
         work[DIAGONAL * width + at] = gram[at, at] if lazy is None else diagonal[at]
     steps = row_i = row_j = 0
     amount = 0.0
-    epoch_end = goal.epoch_steps
+    epoch_end = 2 * goal.epoch_steps  # the first epoch is never followed, since many blocks are then nearly solved
     streak = 0
-    remember(table, work, past)
     while True:
         violation = -np.inf
         i = 0
@@ -78,7 +77,9 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, past: Array, lazy: L
                 i = highest
         if not violation > goal.violation or steps >= goal.step_limit:
             break
-        if steps == epoch_end:
+        if steps == goal.epoch_steps:
+            remember(table, work, past)
+        elif steps == epoch_end:
             epoch_end += goal.epoch_steps
             had_momentum = streak > 0
             streak = end_epoch(gram, table, work, past, streak, lazy)

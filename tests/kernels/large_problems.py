@@ -64,7 +64,7 @@ KINDS = [
     (narrow, "poly", None),
     (words, "sigmoid", None),
     (few_rows, "linear", None),
-    (words, "linear", None),
+    (many_words, "linear", None),
     (few_rows, "rbf", "far apart"),
     (words, "rbf", "far apart"),
     (words, "laplacian", "far apart"),
@@ -99,7 +99,7 @@ def large_problem(seed):
         x = gram
     if twist and twist.startswith("callable"):
         parameters["kernel"] = lambda a, b: gram[np.ix_(a[:, 0].astype(int), b[:, 0].astype(int))]
-        parameters["cache_size"] = 0.3  # a cache that held every row would do all the sums itself
+        parameters["cache_size"] = 0.3  # so that sums call the function too
         x = np.arange(len(gram), dtype=float)[:, None]
     return getattr(fastsvm, name)(**parameters), x, y, (gram.astype(float) + gram.T) / 2
 

@@ -57,13 +57,13 @@ def _given_sums(gram, *_):
 # What is watched, and a function of its arguments that names the paths which that call takes.
 WATCHED = [
     (Space, "_sweep", _sweep),
-    (Space, "row_steps", lambda space, *_: [f"{_layout(space)}: lazy rows"]),
+    (Space, "lazy_row_steps", lambda space, *_: [f"{_layout(space)}: lazy rows"]),
     (sums, "_sum_with_packed_sources", lambda *_: ["sum: packed sources"]),
     (sums, "_sum_with_packed_targets", lambda *_: ["sum: packed targets"]),
     (sums, "_sum_by_symmetry", lambda *_: ["sum: by symmetry"]),
     (LinearGram, "sums", lambda gram, *_: ["sum: dense w" if _layout(gram.space) == "dense" else "sum: sparse w"]),
     (PrecomputedGram, "sums", _given_sums),
-    (CallableGram, "sums", _given_sums),
+    (CallableGram, "row_writer", _given_sums),  # it is always behind a cache, which sums its rows
     (CachedGram, "_admit", _admit),
     (CachedGram, "_held_sums", _held_sums),
     (RowStore, "copy", lambda *_: ["cache: block"]),

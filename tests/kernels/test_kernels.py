@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from fastsvm.kernels.cache import CachedGram
-from fastsvm.kernels.function import kernel_named
-from fastsvm.kernels.given import PrecomputedGram
+from fastsvm.kernels.function import UserKernel, kernel_named
+from fastsvm.kernels.given import CallableGram, PrecomputedGram
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.lazy import paired_sums
 from fastsvm.kernels.linear import LinearGram
@@ -103,6 +103,16 @@ def test_the_cache_gives_the_same_sums_within_its_budget(megabytes, rng):
         sums = cached.sums(members, sources, weights, np.float64, ONE)
         np.testing.assert_allclose(sums[:, 0], exact[np.ix_(members, sources)] @ weights, atol=1e-12)
     assert cached.store.memory.nbytes <= megabytes * 2**20 and len(cached.store.rows) <= members.size
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_a_callable_kernel_sums_its_symmetric_part(noise, rng):
+    x = matrix("dense", rng)
+    values = kernel_matrix(x, x, "rbf", 0.1) + noise * rng.uniform(-1, 1, (150, 150))
+    kernel = UserKernel(function=lambda a, b: values[np.ix_(a[:, 0].astype(int), b[:, 0].astype(int))])
+    weights = rng.normal(size=40)
+    sums = CallableGram(np.arange(150.0)[:, None], kernel).sums(np.arange(150), np.arange(40), weights, np.float64, ONE)
+    np.testing.assert_allclose(sums[:, 0], (values + values.T)[:, :40] @ weights / 2, atol=1e-12)
 
 
 def test_row_keys_depend_on_values_alone():

@@ -105,8 +105,8 @@ class Space:
             unit = index.size  # only the first loop can be shared among threads
         return panels
 
-    def row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
-        """See Gram.row_steps."""
+    def lazy_row_steps(self, among: Array, columns: Array, rows: Array, block: Array) -> list[Step]:
+        """See Gram.lazy_row_steps."""
         panels = self.layout.empty_panels(self.rows, among, columns.size, np.float64)
         panels.values.fill(0)  # the lanes that are not in use get values too
         panels.norms.fill(0)
