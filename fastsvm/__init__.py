@@ -27,6 +27,7 @@ _HOMES = {
     "ReadOptions": "tables.options",
     "ClusterError": "errors",
     "DataError": "errors",
+    "DeviceError": "errors",
     "FastsvmError": "errors",
     "InstallationError": "errors",
     "ModelError": "errors",

@@ -27,6 +27,10 @@ class ClusterError(FastsvmError, RuntimeError):
     """The Dask cluster cannot be reached or used."""
 
 
+class DeviceError(FastsvmError, RuntimeError):
+    """The GPU cannot be used: CuPy is missing, there is no card, or its memory is too small."""
+
+
 class InstallationError(FastsvmError, RuntimeError):
     """Numba is missing, switched off, or of a release that cannot compile this package."""
 

@@ -37,6 +37,7 @@ def evaluate(
     positive: object = None,
     interval: float | None = None,
     threads: int | None = None,
+    device: str = "cpu",
 ) -> Evaluation:
     """Rows without a target are left out. A label that the model lacks counts as a class that it never predicts."""
     if interval is not None:
@@ -52,7 +53,7 @@ def evaluate(
     encoding = model.encoding if target is None else replace(model.encoding, target_name=target)
     has_labels = model.has_target or target is not None
     batches = read_batches(data, reading, encoding, counts, (), has_labels, model.batch_rows, model.classes, True)
-    rows, without_target = _compare(model, batches, check, threads)
+    rows, without_target = _compare(model, batches, check, threads, device)
 
     if model.has_target:
         results = summarise(model, rows, model.labels, interval or USUAL_LEVEL)
@@ -61,7 +62,7 @@ def evaluate(
         if has_labels:
             label, rows = _against_labels(rows, positive)
             results |= {"positive": label} | _outlier_figures(rows)
-    notes = counts.notes()
+    notes = counts.notes() + model.device_notes(device)
     if without_target:
         notes.append(f"Left out {counted(without_target, 'row')} without a target.")
     if unknown := results.get("n_unknown_labels"):
@@ -72,7 +73,7 @@ def evaluate(
 
 
 def _compare(
-    model: Model, batches: Iterable[Batch], check: TrainingRowsCheck, threads: int | None
+    model: Model, batches: Iterable[Batch], check: TrainingRowsCheck, threads: int | None, device: str
 ) -> tuple[Comparison, int]:
     """The rows that have a target, and how many have none."""
     actual, answers, weights = [], [], []
@@ -83,7 +84,7 @@ def _compare(
         matrix = batch.matrix if has_target.all() else batch.matrix[has_target.nonzero()[0]]
         actual.append(target[has_target])
         weights.append(np.ones(matrix.shape[0]) if batch.weights is None else batch.weights[has_target])
-        answers.append(model.answers(matrix, batch.target is not None, model.settings.probability, threads))
+        answers.append(model.answers(matrix, batch.target is not None, model.settings.probability, threads, device))
         check.add(matrix, actual[-1], weights[-1])
     rows = Comparison(np.concatenate(actual), Answers.join(answers), np.concatenate(weights))
     if not rows.weights.any():

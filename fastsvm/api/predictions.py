@@ -32,6 +32,7 @@ class Query:
     proba: bool = False
     interval: float | None = None
     reasons: int | str | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         if self.interval is not None:
@@ -50,7 +51,7 @@ class Query:
     def columns(self, batch: Batch, threads: int | None) -> dict[str, Any]:
         """The kept columns, `prediction`, and the others that were asked for."""
         model = self.model
-        answers = model.answers(batch.matrix, self.scores, self.proba, threads)
+        answers = model.answers(batch.matrix, self.scores, self.proba, threads, self.device)
         columns = _answer_columns(answers, model.encoding, model.classes)
         if not model.has_target:
             columns["prediction"] = 2 * answers.predicted - 1

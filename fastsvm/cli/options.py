@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from fastsvm.api.request import OUTLIER_SHARE
+from fastsvm.kernels.device.names import DEVICES
 from fastsvm.search.plan import FOLDS
 from fastsvm.settings import DECISIONS, GAMMA_RULES, KERNELS, METRICS, SCALINGS
 
@@ -32,6 +33,9 @@ def decide_option(default: str) -> Decorator:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary.")
 threads_option = click.option(
     "--threads", type=click.IntRange(1, 1024), metavar="N", help="Default: the cores that this process may use."
+)
+device_option = click.option(
+    "--device", type=click.Choice(DEVICES), default="cpu", help="cuda is an NVIDIA GPU, through CuPy. Default: cpu."
 )
 # tune takes several values of these, and so declares its own.
 point_options = together(

@@ -12,6 +12,7 @@ import numpy as np
 from fastsvm.arrays import Array, Matrix, distinct, is_sparse
 from fastsvm.errors import ModelError
 from fastsvm.files import PathLike
+from fastsvm.kernels.device.names import check_device
 from fastsvm.kernels.function import Kernel
 from fastsvm.model.answers import Answers, answer, class_probabilities, classes_by_score, decision_values
 from fastsvm.model.inputs import Inputs
@@ -28,8 +29,10 @@ from fastsvm.settings import Settings, check_number
 
 if TYPE_CHECKING:
     from fastsvm.explain.reasons import Contributions
+    from fastsvm.model.device_scoring import DeviceScorer
 
 Result = TypeVar("Result")
+Work = Callable[[Scorer, Matrix, Threads], Result]  # on a batch of scaled rows
 
 BATCH_CELLS = 1 << 22  # of scores or of dense features, which bounds the memory of a prediction
 _ONE_THREAD = Threads()
@@ -40,8 +43,9 @@ class Model:
     """A fitted SVM with its preparation of the columns, as `fastsvm.load` returns it.
 
     In every method, `data` is an array, a sparse matrix, a DataFrame, an Arrow table, a record or a list of records, in
-    the user's units. `n_jobs` is the number of threads, by default all usable cores. `classes` has the labels,
-    `settings` what was fitted, and `report` the proof of optimality.
+    the user's units. `n_jobs` is the number of threads, by default all usable cores. With `device="cuda"`, an NVIDIA
+    card scores large batches. `classes` has the labels, `settings` what was fitted, and `report` the proof of
+    optimality.
     """
 
     settings: Settings
@@ -61,29 +65,31 @@ class Model:
 
     results: dict[str, Any] = field(default_factory=dict)  # from `train` or `tune`: the keys of --json. Not saved
 
-    def predict(self, data: Any, n_jobs: int | None = None) -> Array:
+    def predict(self, data: Any, n_jobs: int | None = None, device: str = "cpu") -> Array:
         """Labels, values, or 1 for an inlier and -1 for an outlier."""
-        predicted = self._joined(data, n_jobs, self._predicted)
+        predicted = self._joined(data, n_jobs, device, self._predicted)
         if self.classes is not None:
             return self.classes.take(predicted)
         return predicted if self.is_regression else 2 * predicted - 1
 
-    def decision_function(self, data: Any, n_jobs: int | None = None) -> Array:
+    def decision_function(self, data: Any, n_jobs: int | None = None, device: str = "cpu") -> Array:
         """The score, which is positive for the second of two classes or an inlier; for more classes, one each."""
-        return self._joined(data, n_jobs, lambda *batch: decision_values(self, self._scores(*batch)))
+        return self._joined(data, n_jobs, device, lambda *batch: decision_values(self, self._scores(*batch)))
 
-    def predict_proba(self, data: Any, n_jobs: int | None = None) -> Array:
+    def predict_proba(self, data: Any, n_jobs: int | None = None, device: str = "cpu") -> Array:
         """A column for each of `classes`. The model must have been trained with probabilities."""
 
-        def work(matrix: Matrix, threads: Threads) -> Array:
-            return class_probabilities(self, self._scores(matrix, threads), threads)
+        def work(scorer: Scorer, matrix: Matrix, threads: Threads) -> Array:
+            return class_probabilities(self, self._scores(scorer, matrix, threads), threads)
 
-        return self._joined(data, n_jobs, work)
+        return self._joined(data, n_jobs, device, work)
 
-    def predict_interval(self, data: Any, level: float = 0.9, n_jobs: int | None = None) -> tuple[Array, Array]:
+    def predict_interval(
+        self, data: Any, level: float = 0.9, n_jobs: int | None = None, device: str = "cpu"
+    ) -> tuple[Array, Array]:
         """Lower and upper ends that hold about that share of the true values. Needs training with intervals=True."""
         half = half_width(self.errors, level)
-        values = self.predict(data, n_jobs)
+        values = self.predict(data, n_jobs, device)
         return values - half, values + half
 
     def with_threshold(self, threshold: float) -> "Model":
@@ -100,6 +106,7 @@ class Model:
         positive: object = None,
         interval: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         **reading: Any,
     ) -> dict[str, Any]:
         """The keys of `fastsvm evaluate --json`, for a path, a DataFrame or an Arrow table that holds the target.
@@ -109,7 +116,7 @@ class Model:
         from fastsvm.api.evaluation import evaluate
         from fastsvm.api.request import reading_options
 
-        results = evaluate(self, data, reading_options(reading), target, positive, interval, n_jobs).results
+        results = evaluate(self, data, reading_options(reading), target, positive, interval, n_jobs, device).results
         for message in (*results["notes"], *results["warnings"]):
             warnings.warn(message, stacklevel=2)
         return results
@@ -120,19 +127,21 @@ class Model:
 
         return contributions(self, self.inputs.matrix(data), n_jobs)
 
-    def machine_scores(self, data: Any, n_jobs: int | None = None) -> Array:
+    def machine_scores(self, data: Any, n_jobs: int | None = None, device: str = "cpu") -> Array:
         """A column for each machine, such as a pair of classes, before any vote or change of units."""
-        return self._joined(data, n_jobs, self._scores)
+        return self._joined(data, n_jobs, device, self._scores)
 
-    def answers(self, data: Any, scores: bool = False, proba: bool = False, n_jobs: int | None = None) -> Answers:
+    def answers(
+        self, data: Any, scores: bool = False, proba: bool = False, n_jobs: int | None = None, device: str = "cpu"
+    ) -> Answers:
         """The predictions and, on request, the scores and the probabilities, from one pass over the kernel."""
 
-        def work(matrix: Matrix, threads: Threads) -> Answers:
+        def work(scorer: Scorer, matrix: Matrix, threads: Threads) -> Answers:
             if not scores and not proba:
-                return Answers(self._predicted(matrix, threads))
-            return answer(self, self._scores(matrix, threads), scores, proba, threads)
+                return Answers(self._predicted(scorer, matrix, threads))
+            return answer(self, self._scores(scorer, matrix, threads), scores, proba, threads)
 
-        return Answers.join(self._in_batches(data, n_jobs, work))
+        return Answers.join(self._in_batches(data, n_jobs, device, work))
 
     def save(self, path: PathLike) -> None:
         """Write the file that `fastsvm predict` and `fastsvm.load` read. A failure leaves an existing file alone."""
@@ -175,6 +184,24 @@ class Model:
     def scorer(self) -> Scorer:
         return choose_scorer(self.machines, self.kernel)
 
+    def scorer_on(self, device: str) -> Scorer:
+        """Raises DeviceError if the device cannot be used."""
+        if device == "cpu":
+            return self.scorer
+        check_device(device)
+        return self._device_scorer
+
+    def device_notes(self, device: str) -> list[str]:
+        """Why this model has scored nothing on a device that was asked for."""
+        return [] if device == "cpu" else self._device_scorer.notes
+
+    @cached_property
+    def _device_scorer(self) -> "DeviceScorer":
+        from fastsvm.kernels.device.card import open_cuda
+        from fastsvm.model.device_scoring import DeviceScorer
+
+        return DeviceScorer(open_cuda(), self.machines, self.scorer)
+
     @cached_property
     def inputs(self) -> Inputs:
         return Inputs(self.encoding, self.classes)
@@ -195,42 +222,43 @@ class Model:
         return scores
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "scorer"}  # packed for this processor
+        """Scorers are packed for this processor, or lie on this machine's card."""
+        return {key: value for key, value in vars(self).items() if key not in ("scorer", "_device_scorer")}
 
     def __repr__(self) -> str:
         return f"<Model: {self.settings.formulation}, {self.kernel.name} kernel, {self.report.n_support} vectors>"
 
-    def _joined(self, data: Any, n_jobs: int | None, work: Callable[[Matrix, Threads], Array]) -> Array:
-        parts = self._in_batches(data, n_jobs, work)
+    def _joined(self, data: Any, n_jobs: int | None, device: str, work: Work[Array]) -> Array:
+        parts = self._in_batches(data, n_jobs, device, work)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _in_batches(self, data: Any, n_jobs: int | None, work: Callable[[Matrix, Threads], Result]) -> list[Result]:
-        """`work` gets scaled rows."""
+    def _in_batches(self, data: Any, n_jobs: int | None, device: str, work: Work[Result]) -> list[Result]:
+        scorer = self.scorer_on(device)
         takes_anything = self.kernel.function is not None and isinstance(data, np.ndarray)
         matrix = data if takes_anything else self.inputs.matrix(data)
         count = matrix.shape[0]
         if count <= 1:
-            return [work(self.scaled(matrix), _ONE_THREAD)]
+            return [work(scorer, self.scaled(matrix), _ONE_THREAD)]
         threads = Threads(usable_cores(n_jobs))
-        stays_sparse = is_sparse(matrix) and is_sparse(self.machines.vectors) and self.scorer.keeps_sparse
+        stays_sparse = is_sparse(matrix) and is_sparse(self.machines.vectors) and scorer.keeps_sparse
         step = min(self.batch_rows, max(16, BATCH_CELLS // (100 if stays_sparse else self.encoding.width)))
         if count <= step:
-            return [work(self.scaled(matrix), threads)]
-        return [work(self.scaled(matrix[at : at + step]), threads) for at in range(0, count, step)]
+            return [work(scorer, self.scaled(matrix), threads)]
+        return [work(scorer, self.scaled(matrix[at : at + step]), threads) for at in range(0, count, step)]
 
-    def _scores(self, matrix: Matrix, threads: Threads) -> Array:
-        return scores_of_any_width(self.scorer, matrix, self.encoding.width, threads)
+    def _scores(self, scorer: Scorer, matrix: Matrix, threads: Threads) -> Array:
+        return scores_of_any_width(scorer, matrix, self.encoding.width, threads)
 
-    def _predicted(self, matrix: Matrix, threads: Threads) -> Array:
+    def _predicted(self, scorer: Scorer, matrix: Matrix, threads: Threads) -> Array:
         """`Answers.predicted` alone, for which a scorer can skip work where the scores decide the class."""
         if self.is_regression or self.threshold or self.settings.decide == "probable":
-            return answer(self, self._scores(matrix, threads), False, False, threads).predicted
+            return answer(self, self._scores(scorer, matrix, threads), False, False, threads).predicted
         machines = self.machines
         if isinstance(matrix, np.ndarray) or matrix.shape[1] == self.encoding.width:
             if machines.count == 1:
-                return self.scorer.signs(matrix, threads).astype(np.intp)
+                return scorer.signs(matrix, threads).astype(np.intp)
             if matrix.shape[0] == 1 and machines.are_pairs:
-                winner = self.scorer.outright_winner(matrix, machines.class_count, threads)
+                winner = scorer.outright_winner(matrix, machines.class_count, threads)
                 if winner >= 0:
                     return np.array([winner], np.intp)
-        return classes_by_score(self, self._scores(matrix, threads))
+        return classes_by_score(self, self._scores(scorer, matrix, threads))

@@ -22,6 +22,7 @@ from fastsvm.errors import SettingsError
 @click.option("--interval", type=float, metavar="LEVEL", help="Of the intervals whose coverage is given. Default: 0.9.")
 @click.option("--plot", metavar="FILE", help="Draw the errors, as .png, .svg or .pdf.")
 @shared.threads_option
+@shared.device_option
 @shared.json_option
 @reading_options
 def evaluate(model_file: str, data: str, plot: str | None, **options: Any) -> None:
@@ -33,7 +34,7 @@ def evaluate(model_file: str, data: str, plot: str | None, **options: Any) -> No
     model = open_model(model_file, options["threshold"])
     if plot is not None and not model.has_target and options["target"] is None:
         raise SettingsError("Outliers can be drawn only against labels. Add --target.")
-    choices = (options[name] for name in ("target", "positive", "interval", "threads"))
+    choices = (options[name] for name in ("target", "positive", "interval", "threads", "device"))
     results, rows = evaluation.evaluate(model, data, read_options(options), *choices)
     if plot is not None and rows is not None:
         from fastsvm.cli.render.evaluate_plot import draw

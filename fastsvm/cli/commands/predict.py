@@ -12,6 +12,7 @@ from fastsvm.cli.reading import read_options, reading_options
 from fastsvm.cli.terminal import announce_compilation, say
 from fastsvm.errors import SettingsError
 from fastsvm.files import COMPRESSED_ENDINGS, check_writable
+from fastsvm.kernels.device.names import check_device
 
 if TYPE_CHECKING:
     from fastsvm.model.model import Model
@@ -35,10 +36,12 @@ def _reason_count(text: str) -> int | str:
 @shared.threshold_option
 @click.option("--keep", multiple=True, metavar="COL", help="Copy an input column to the output. Repeatable.")
 @shared.threads_option
+@shared.device_option
 @scheduler_option
 @reading_options
 def predict(model_file: str, data: str, output: str | None, **options: Any) -> None:
     """Write one prediction for each row of DATA, in order."""
+    check_device(options["device"], on_cluster=options["scheduler"] is not None)
     if output is not None and output != "-":
         if output.lower().endswith(COMPRESSED_ENDINGS):
             raise SettingsError("The output is plain CSV or Parquet. End its name so, or pipe it into a compressor.")
@@ -51,7 +54,7 @@ def predict(model_file: str, data: str, output: str | None, **options: Any) -> N
     with write_predictions(output) as writer, closing(_parts(model, data, counts, options)) as parts:
         for columns in parts:
             writer.write(columns)
-    for note in counts.notes():
+    for note in counts.notes() + model.device_notes(options["device"]):
         say(note)
 
 
@@ -60,7 +63,7 @@ def _parts(model: "Model", data: str, counts: "Counts", options: dict[str, Any])
     from fastsvm.tables.batches import read_batches
 
     reading = read_options(options)
-    query = Query(model, options["keep"], options["scores"], options["proba"], options["interval"], options["reasons"])
+    query = Query(model, *(options[name] for name in ("keep", "scores", "proba", "interval", "reasons", "device")))
     with cluster_client(options) as client:
         if client is None:
             batches = read_batches(
