@@ -1,5 +1,8 @@
 """Every test with a `device` runs on array-api-strict's second device, and again on a card where there is one."""
 
+import threading
+
+import array_api_strict
 import numpy as np
 import pytest
 
@@ -12,9 +15,9 @@ class Strict(card.Device):
     """It has only the standard's calls, and refuses to mix with host arrays, as a card does."""
 
     def __init__(self):
-        self.xp = pytest.importorskip("array_api_strict")
+        self.xp = array_api_strict
         self.place = self.xp.Device("device1")
-        self.results = {}
+        self.results = threading.local()
 
     def put(self, array):
         return self.xp.asarray(array, device=self.place, copy=True)
@@ -24,9 +27,9 @@ class Strict(card.Device):
 
     def get(self, array, name):
         result = np.array(np.from_dlpack(array.to_device(self.xp.Device("CPU_DEVICE"))), order="C")
-        if name in self.results:
-            self.results[name].fill(np.nan)  # as a card's next result overwrites the last
-        self.results[name] = result
+        if hasattr(self.results, name):
+            getattr(self.results, name).fill(np.nan)  # as a card's next result overwrites the last
+        setattr(self.results, name, result)
         return result
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix
 from fastsvm.kernels import costs
-from fastsvm.kernels.device.card import Device
+from fastsvm.kernels.device.card import open_device
 from fastsvm.kernels.device.gram import DeviceGram
+from fastsvm.kernels.device.names import DeviceUse
 from fastsvm.kernels.device.space import CURVES
 from fastsvm.kernels.function import DOT, Kernel
 from fastsvm.kernels.gram import Gram, TileGram
@@ -53,28 +54,32 @@ def cpu_note(task: str, reason: str) -> str:
 class Placement:
     """Where the machines of one fit get their kernel values. `sizes` has the number of rows of each."""
 
-    def __init__(self, matrix: Matrix, kernel: Kernel, host: Gram, device: Device | None, sizes: Array) -> None:
+    def __init__(self, name: str, matrix: Matrix, kernel: Kernel, host: Gram, sizes: Array) -> None:
         self.gram: DeviceGram | None = None  # if any machine is on the device
-        self.note: str | None = None  # what stays on the CPU though a device was asked for, and why
         self.least_rows = np.inf  # of a machine that repays the device
+        self.use = DeviceUse()
+        device = open_device(name)
         if device is None:
             return
         if reason := obstacle(kernel, host.space if isinstance(host, TileGram) else None):
-            self.note = cpu_note("The fit", reason)
+            self._stay_on_cpu(reason)
             return
         assert isinstance(host, TileGram)
         self.least_rows = (LEAST_MACHINE_WORK / host.cost) ** 0.5
         small = np.count_nonzero(sizes < self.least_rows)
         too_few = f"at this width a machine needs about {self.least_rows:,.0f} rows to gain from the card"
         if small == sizes.size:
-            self.note = cpu_note("The fit", too_few)
+            self._stay_on_cpu(too_few)
         elif host.space.direct:
-            self.note = cpu_note("The fit", CANCELLATION)
+            self._stay_on_cpu(CANCELLATION)
         else:
             self.gram = DeviceGram(matrix, host, device)
-            if small:
-                self.note = cpu_note(f"{small} of {sizes.size} machines", too_few)
+            notes = (cpu_note(f"{small} of {sizes.size} machines", too_few),) if small else ()
+            self.use = DeviceUse(name, notes)
 
     def gram_for(self, rows: int) -> Gram | None:
         """The device's Gram matrix, if a machine of this many rows belongs there."""
         return self.gram if rows >= self.least_rows else None
+
+    def _stay_on_cpu(self, reason: str) -> None:
+        self.use = DeviceUse("cpu", (cpu_note("The fit", reason),))
