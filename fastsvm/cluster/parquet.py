@@ -39,7 +39,7 @@ class Span:
         listed = list_parts(source)[0]
         parts = []
         done = 0
-        for name, path, keys in listed:
+        for name, path, keys, _ in listed:
             part = Part(name, Path(os.fsdecode(path)).absolute(), keys)  # a worker has its own working folder
             with open_part(part, table.names, listed[0].name) as (file, _):
                 sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]

@@ -88,8 +88,11 @@ def only(array: pa.Array, where: Array) -> pa.Array:
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One piece, with no dictionary or extension around its values, and one type for every kind of text."""
     if isinstance(array, pa.ChunkedArray):
-        chunks = [plain(chunk) for chunk in array.chunks or [pa.nulls(0, array.type)]]
-        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+        if array.num_chunks == 1:
+            return plain(array.chunk(0))
+        return pa.concat_arrays([plain(chunk) for chunk in array.chunks or [pa.nulls(0, array.type)]])
+    if isinstance(array, pa.NumericArray):  # the usual case, which a wide table meets thousands of times
+        return array
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
     if isinstance(array.type, pa.UuidType):

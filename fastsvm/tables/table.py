@@ -52,6 +52,8 @@ class Table:
 
     def column(self, chunks: Sequence[Chunk], position: int, origin: Origin) -> Cells:
         """One column through all the chunks. Where the files of a folder disagree on its type, text holds them all."""
+        if len(chunks) == 1:
+            return Cells(self.names[position], arrow.plain(chunks[0].columns[position]), origin, self.notation)
         filled = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
         parts = [arrow.plain(chunk.columns[position]) for chunk in filled]
         if any(part.type != parts[0].type for part in parts[1:]):

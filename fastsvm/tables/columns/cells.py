@@ -89,7 +89,7 @@ class Cells:
 
     def refuse(self, where: Array, problem: str) -> None:
         """Raise for the first row that `where` marks, if any."""
-        if where.any():
+        if np.count_nonzero(where):  # on short columns, several times quicker than any()
             row = int(np.unravel_index(where.argmax(), where.shape)[0])
             cell = arrow.as_text(self.array.slice(row, 1))[0].as_py()
             shown = quoted(cell.strip()) if cell and cell.strip() else "the empty cell"
@@ -98,7 +98,7 @@ class Cells:
     def numbers(self, remedy: str = "Correct it, or pass it to --missing if it marks a missing cell.") -> Array:
         """Finite floats, of 32 or 64 bits, with NaN for the missing. Anything else is refused."""
         values, stray = self.parsed
-        if stray.any():
+        if np.count_nonzero(stray):
             cell = self.trimmed[int(stray.argmax())].as_py()
             if is_number(cell):
                 self.refuse(stray, _UNCLEAR_MARK)
@@ -191,8 +191,10 @@ def _parse(words: pa.Array, notation: Notation) -> tuple[Array, Array]:
     if notation.missing:
         missing = missing | arrow.to_numpy(pc.is_in(words, arrow.texts(notation.missing)))
     valid = arrow.matches(words, notation.pattern) & ~missing
-    if not valid.any() and (arrow.matches(words, "true|false") | missing).all():
-        return np.where(missing, np.nan, arrow.matches(words, "true")), np.zeros(len(words), bool)
+    if not valid.any():
+        if (arrow.matches(words, "true|false") | missing).all():
+            return np.where(missing, np.nan, arrow.matches(words, "true")), np.zeros(len(words), bool)
+        return np.full(len(words), np.nan), ~missing
     numbers = arrow.only(words, valid)
     for mark, replacement in notation.replacements:
         if pc.any(pc.match_substring(numbers, mark)).as_py():

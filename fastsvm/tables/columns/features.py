@@ -103,7 +103,7 @@ def _filled(column: Column, values: Array, counts: Counts) -> Array:
     """Numbers, with a column for each feature."""
     values = values.reshape(len(values), column.width)
     gaps = np.isnan(values)
-    if not gaps.any():
+    if not np.count_nonzero(gaps):
         return values
     counts.filled[column.name] += int(gaps.sum())
     return np.where(gaps, np.array(column.fills), values)

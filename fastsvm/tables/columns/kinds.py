@@ -52,7 +52,7 @@ def read_feature(cells: Cells) -> Array | Coded | str:
 
 def should_be_numbers(cells: Cells) -> bool:
     """Whether the column is numeric but for strays, which are then errors and never categories."""
-    if not cells.parsed[1].any():
+    if not np.count_nonzero(cells.parsed[1]):
         return True
     words, counts = _words(cells)
     numeric = arrow.matches(words, ANY_NUMBER)

@@ -27,6 +27,7 @@ class Part(NamedTuple):
     name: str  # for messages
     content: Path | bytes
     keys: dict[str, str]  # the columns that its folders give it
+    footer: pq.FileMetaData | None = None  # if it has been read; with many columns that takes milliseconds
 
 
 def read_parquet(source: Source, options: ReadOptions, streaming: bool) -> Table:
@@ -34,6 +35,7 @@ def read_parquet(source: Source, options: ReadOptions, streaming: bool) -> Table
     with reading(parts[0].name), _open(parts[0].content) as file:
         names = _names(file, parts[0].keys)
         index = index_positions(file.schema_arrow)
+        parts[0] = parts[0]._replace(footer=file.metadata)
     check_column_count(len(names), source.name)
     notes = [f"Left out {listed(others, 5)}: not Parquet."] if others else []
     chunks = _chunks(source.name, parts, names, streaming)
@@ -55,10 +57,12 @@ def list_parts(source: Source) -> tuple[list[Part], list[str]]:
     return parts, [str(path.relative_to(folder)) for path in others]
 
 
-def _open(content: Path | bytes) -> pq.ParquetFile:
+def _open(content: Path | bytes, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
     # With a buffer, a row group is read page by page, however large it is.
     stream = pa.BufferReader(content) if isinstance(content, bytes) else pa.OSFile(str(content))
-    return pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
+    return pq.ParquetFile(
+        stream, metadata=footer, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+    )
 
 
 def _names(file: pq.ParquetFile, keys: dict[str, str]) -> list[str]:
@@ -78,7 +82,7 @@ def _chunks(source: str, parts: list[Part], names: list[str], streaming: bool) -
 @contextmanager
 def open_part(part: Part, names: list[str], first: str) -> Iterator[tuple[pq.ParquetFile, list[int | str]]]:
     """The file, and for each of `names`, which are those of the part `first`, its position or its folder's key."""
-    with reading(part.name), _open(part.content) as file:
+    with reading(part.name), _open(part.content, part.footer) as file:
         own = _names(file, part.keys)
         if sorted(own) != sorted(names):
             odd = listed(sorted(set(own) ^ set(names)))
