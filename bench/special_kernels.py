@@ -1,4 +1,4 @@
-"""Tanimoto and chi-squared beside scikit-learn on a precomputed matrix: python -m bench.special_kernels [NAME] [ROWS]"""
+"""Tanimoto and chi2 beside scikit-learn on a precomputed matrix: python -m bench.special_kernels [NAME] [ROWS]"""
 
 import resource
 import sys

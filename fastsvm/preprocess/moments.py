@@ -1,6 +1,8 @@
 """Means and variances, from which gamma and epsilon are settled."""
 
 import math
+import re
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,9 +10,11 @@ from fastsvm.arrays import Array, Matrix, distinct, read_only
 from fastsvm.preprocess.columns import DenseColumns, columns_of
 from fastsvm.runtime.compiling import jit
 
-FAR = 10.0  # a value is a stray if it lies this many times further from the median than all the ordinary ones
-MOST_STRAYS = 2, 0.01  # different stray values: this many, or this share of the different values if that is more
-MOST_STRAY_WEIGHT = 0.25  # the share of the rows that they may take up
+FAR = 10.0  # values are far if they lie this many times further from the median than all the others
+MOST_FAR = 0.25  # the share of the rows that they may take up
+RARE = 0.02  # far values in this share of the rows, or in RARE_ROWS, are too few to learn from
+RARE_ROWS = 3
+CODE = re.compile(r"-?9{2,}\.9*0?")  # what people write for an unknown value: 999.0, -99.9
 
 
 def column_moments(matrix: Matrix, weights: Array) -> tuple[Array, Array]:
@@ -28,25 +32,40 @@ def column_moments(matrix: Matrix, weights: Array) -> tuple[Array, Array]:
 
 
 def target_moments(target: Array, weights: Array) -> tuple[float, float]:
-    """The mean and standard deviation of a regression's target, without strays such as 99999 for an unknown value."""
-    means, variances = column_moments(target[:, None], np.where(_is_stray(target, weights), 0.0, weights))
+    """The mean and standard deviation of a regression's target, without strays such as 99999 for an unknown value.
+
+    Far values are strays if they are rare or look like codes. Others, such as a flat fee, are there to be learnt.
+    """
+    rare = max(RARE * weights.sum(), RARE_ROWS * weights[weights > 0].min())
+    for is_far in _far_values(target, weights):
+        values = distinct(target[is_far & (weights > 0)])
+        if weights[is_far].sum() <= rare or all(CODE.fullmatch(str(value)) for value in values):
+            return _moments_without(is_far, target, weights)
+    return _moments_without(False, target, weights)
+
+
+def bulk_deviation(target: Array, weights: Array) -> float:
+    """The standard deviation without any far values, strays or not."""
+    return _moments_without(next(_far_values(target, weights), False), target, weights)[1]
+
+
+def _moments_without(is_left_out: Array | bool, values: Array, weights: Array) -> tuple[float, float]:
+    means, variances = column_moments(values[:, None], np.where(is_left_out, 0.0, weights))
     return float(means[0]), math.sqrt(variances[0])
 
 
-def _is_stray(values: Array, weights: Array) -> Array:
-    """A long tail has no wide gap in it, and so is left alone."""
+def _far_values(values: Array, weights: Array) -> Iterator[Array]:
+    """A mask of the values beyond each wide gap, from the nearest. A long tail has no such gap, and is left alone."""
     order = values.argsort()
     below = weights[order].cumsum()
     median = values[order[below.searchsorted(below[-1] / 2)]]
     distances = np.abs(values - median)
     steps = distinct(distances[(weights > 0) & (distances > 0)])
-    candidates = min(steps.size // 2, max(MOST_STRAYS[0], int(MOST_STRAYS[1] * steps.size)))
-    furthest = steps[-candidates - 1 :]
-    for last_ordinary in furthest[:-1][furthest[1:] > FAR * furthest[:-1]]:
-        is_stray = distances > last_ordinary
-        if weights[is_stray].sum() <= MOST_STRAY_WEIGHT * below[-1]:
-            return is_stray
-    return np.zeros(values.size, np.bool_)
+    outer = steps[(steps.size - 1) // 2 :]
+    for last_near in outer[:-1][outer[1:] > FAR * outer[:-1]]:
+        is_far = distances > last_near
+        if weights[is_far].sum() <= MOST_FAR * below[-1]:
+            yield is_far
 
 
 @jit

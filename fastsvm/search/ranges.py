@@ -99,7 +99,8 @@ def _usual_gamma(data: Prepared, kernel: Kernel, rows: Any) -> float:
 
 def _usual_c(data: Prepared, kernel: Kernel, rows: Any) -> float:
     """One alpha on its bound then moves its own row's score by about the target's spread."""
-    spread = target_moments(data.target, data.weights)[1] if data.classes is None else 1.0
+    is_in_own_units = data.classes is None and data.target_scaling == (0.0, 1.0)
+    spread = target_moments(data.target, data.weights)[1] if is_in_own_units else 1.0
     return (spread or 1.0) / (_kernel_size(data, kernel, rows) or 1.0) / float(data.weights[data.weights > 0].mean())
 
 

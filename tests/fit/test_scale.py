@@ -65,7 +65,7 @@ def test_explain_holds_a_model_to_its_own_tolerance(cli, rng):
     assert result["roles"]["inlier"] > 150
 
 
-@pytest.mark.parametrize("strays", [[99999], [-999], [99999] * 12, [1e9, -9999]])
+@pytest.mark.parametrize("strays", [[99999], [-999], [99999] * 12, [1e9, -9999], [9999, 99999, -9999], [1e4, 2e4, 3e4]])
 def test_stray_targets_set_neither_epsilon_nor_the_scale(cli, strays):
     x, y = wave(200)
     y = 50 + 5 * y
@@ -74,6 +74,22 @@ def test_stray_targets_set_neither_epsilon_nor_the_scale(cli, strays):
     clean, model = load("clean.npz"), load("m.npz")
     assert model.settings.epsilon == pytest.approx(clean.settings.epsilon, rel=0.05)
     assert np.abs(model.predict(x) - y).mean() < 1.25 * np.abs(clean.predict(x) - y).mean()
+
+
+def test_a_flat_fee_far_above_the_other_targets_is_learnt(cli, rng):
+    x = rng.normal(size=(300, 2))
+    y = np.where(x[:, 0] > 1, 750, np.abs(x[:, 1]))
+    cli("train", write_csv("d.csv", x, y), "--task", "regress", "-o", "m.npz")
+    assert np.square(load("m.npz").predict(x) - y).mean() < 0.35 * y.var()
+
+
+@pytest.mark.parametrize("outliers", [3, 20])
+def test_far_targets_do_not_loosen_the_tolerance(outliers):
+    x, y = wave(200)
+    y = 1e-4 * y
+    y[:outliers] = 5 + np.arange(outliers)
+    usual, tight = (SVR(C=1e-4, epsilon=1e-6, tol=tol).fit(x, y).predict(x) for tol in (1e-3, 1e-9))
+    np.testing.assert_allclose(usual, tight, atol=1e-6)
 
 
 def test_ordinary_targets_keep_their_own_mean_and_deviation(rng):

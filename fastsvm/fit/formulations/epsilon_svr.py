@@ -9,7 +9,7 @@ from fastsvm.fit.examples import Examples, Fitted
 from fastsvm.fit.formulations.base import Formulation, as_solved, between_zero_and, start_from
 from fastsvm.fit.formulations.conditions import Extremes, Figures, Scored, violation
 from fastsvm.kernels.gram import Gram
-from fastsvm.preprocess.moments import target_moments
+from fastsvm.preprocess.moments import bulk_deviation
 from fastsvm.segments import Segments
 from fastsvm.solver.problem import Problem
 from fastsvm.solver.solution import Solution
@@ -21,8 +21,11 @@ class EpsilonSvr(Formulation):
     parameters: ClassVar[tuple[str, ...]] = ("C", "epsilon")
 
     def tolerance(self, examples: Examples) -> float:
-        """A target whose values lie within about 1 of each other needs a tolerance that is finer in proportion."""
-        width = 2 * target_moments(examples.target, examples.weights)[1]
+        """A target whose values lie within about 1 of each other needs a tolerance that is finer in proportion.
+
+        That goes by the bulk of the values, unless the tube is too wide for their differences to count.
+        """
+        width = 2 * max(bulk_deviation(examples.target, examples.weights), self.epsilon)
         return self.settings.tol * min(1.0, width or 1.0)
 
     def pose(self, examples: Examples, gram: Gram, guess: Array | None) -> Problem:
