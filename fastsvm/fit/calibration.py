@@ -19,11 +19,17 @@ from fastsvm.solver.solution import CONVERGED, NO_MARGIN, Stopping
 FOLDS = 3
 LEAST_PER_CLASS = 2  # a lone row cannot be both held out and trained on
 FOLD_TOL = 0.1  # scores this close are plenty to fit a sigmoid's two parameters
-FOLD_MARGIN = 2.0  # a fold leaves out the examples with a larger margin in the whole solution; 1.3 costs 5% in log loss
-# Where no fold has scored a row, its training score stands in, less the part that its own multiplier is to thank for.
+# A fold leaves out the examples whose margin in the whole solution is beyond the first of these limits that still
+# leaves it enough. With few examples, the boundary moves far when some are held out. Starting at 1.3 costs 5% in loss.
+FOLD_MARGINS = (2.0, 4.0, 8.0, np.inf)
+ENOUGH_EXAMPLES = 200
+# Where no fold has scored a row, its training score stands in, less some of what its own multiplier adds to it.
 # These gave a log loss mostly within 10% of that from folds, on the cases of bench/probabilities.py.
 OWN_PULL = 0.25  # per unit of alpha
 MOST_OWN_PULL = 1.5
+# The plain training scores serve where the others give a slope, per standard deviation, below one of these.
+WEAKEST_STAND_INS = 0.25  # the multipliers of a fit that stopped early can be so large that the pull hides the signal
+REVERSED = -0.5  # as when a row that stands for many is held out while the same row with the other label stays in
 
 
 def calibrate(
@@ -44,6 +50,7 @@ def calibrate(
     own_scores = _scores(solver, whole, examples.segments.owners, examples.rows)
     own_pull = (OWN_PULL * beta / whole.divisors[examples.segments.owners]).clip(-MOST_OWN_PULL, MOST_OWN_PULL)
     scores = (own_scores - own_pull)[places]
+    is_held_out = np.zeros(places.size, np.bool_)
     statuses = whole.statuses.copy()
 
     positives = segments.totals(is_positive)
@@ -54,12 +61,26 @@ def calibrate(
         kept = copies.weights * has_folds[segments.owners]
         weights = np.array([np.bincount(places, kept * (folds != fold), beta.size) for fold in range(FOLDS)])
         if not formulation.has_fixed_mass:  # examples far outside the margin stay outside it in a fold
-            weights *= own_scores * examples.target < FOLD_MARGIN
+            weights *= _are_near(own_scores * examples.target, examples.segments)
         fold_fits = _FoldFits(formulation, solver, examples, beta, weights)
-        fold_fits.score(examples.rows[places], segments.owners, folds, scores)
+        scored, fold_scores = fold_fits.scores(examples.rows[places], segments.owners, folds)
+        scores[scored] = fold_scores
+        is_held_out[scored] = True
         np.maximum.at(statuses, fold_fits.numbers % segments.count, fold_fits.statuses)
-    sigmoids = fit_sigmoids(segments, scores, own_scores[places], is_positive, row_weights)
+
+    least_slopes = np.where(segments.sizes > examples.segments.sizes, REVERSED, -np.inf)
+    least_slopes[segments.totals(~is_held_out) > 0] = WEAKEST_STAND_INS
+    sigmoids = fit_sigmoids(segments, scores, own_scores[places], least_slopes, is_positive, row_weights)
     return whole._replace(statuses=statuses, sigmoids=sigmoids)
+
+
+def _are_near(margins: Array, segments: Segments) -> Array:
+    """Which examples the folds keep; see FOLD_MARGINS."""
+    is_near = np.zeros(margins.size, np.bool_)
+    for limit in FOLD_MARGINS:
+        needs_more = segments.totals(is_near) < ENOUGH_EXAMPLES
+        is_near |= needs_more[segments.owners] & (margins < limit)
+    return is_near
 
 
 class _FoldFits:
@@ -94,16 +115,15 @@ class _FoldFits:
         self.statuses = np.where(solution.statuses == NO_MARGIN, CONVERGED, solution.statuses)  # that is its answer
         self.fitted = formulation.read(rest, solution, stopping.tol)
 
-    def score(self, rows: Array, machines: Array, folds: Array, scores: Array) -> None:
-        """Store each row's score in its machine's fold, if that fold has converged."""
-        if not self.numbers.size:
-            return
+    def scores(self, rows: Array, machines: Array, folds: Array) -> tuple[Array, Array]:
+        """The places of the rows whose fold has converged, and their scores in that fold of their machine."""
+        if not self.numbers.size or not self.is_usable.any():
+            return np.empty(0, np.int64), np.empty(0)
         place_of = np.full(FOLDS * self.machines, -1)
         place_of[self.numbers[self.is_usable]] = self.is_usable.nonzero()[0]
         owners = place_of[folds * self.machines + machines]
         scored = np.concatenate([((folds == fold) & (owners >= 0)).nonzero()[0] for fold in range(FOLDS)])
-        if scored.size:
-            scores[scored] = _scores(self.solver, self.fitted, owners[scored], rows[scored])
+        return scored, _scores(self.solver, self.fitted, owners[scored], rows[scored])
 
 
 def _scores(solver: Solver, fitted: Fitted, owners: Array, rows: Array) -> Array:

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from sklearn import svm
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 
@@ -61,7 +61,7 @@ def test_asking_for_probabilities_changes_no_score(kind, classes):
     assert (with_them.predict(x + 0.3) == without.predict(x + 0.3)).all()
 
 
-@pytest.mark.parametrize("command", [["train", "--cv", 4], ["tune", "--cv", 4, "-C", 1]])
+@pytest.mark.parametrize("command", [["train", "--cv", 4], ["tune", "--cv", 4, "-C", 1, "--metric", "accuracy"]])
 @pytest.mark.parametrize("decide", ["scores", "probable"])
 def test_a_printed_score_is_that_of_the_saved_rule(cli, command, decide):
     x, y = rare(600, share=0.1)
@@ -102,6 +102,35 @@ def test_a_time_limit_in_the_folds_gives_usable_probabilities_and_a_true_status(
     assert cut.report_.status == "time_limit" and cut.report_.kkt_violation <= cut.tol
     losses = [log_loss(y[3000:], fitted.predict_proba(x[3000:])) for fitted in (cut, complete)]
     assert losses[0] < 1.2 * losses[1] < np.log(2)
+
+
+def test_a_fit_that_stops_early_with_large_multipliers_keeps_its_signal(rng):
+    x = rng.normal(size=(1600, 3))
+    y = x[:, 0] + rng.normal(size=1600) > 0
+    with pytest.warns(ConvergenceWarning):
+        svc = SVC(C=100, max_iter=1000, probability=True).fit(x[:600], y[:600])
+    probabilities = svc.predict_proba(x[600:])
+    assert probabilities[:, 1].std() > 0.2
+    assert log_loss(y[600:], probabilities) < np.log(2)  # that of a constant
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_held_out_scores_without_signal_give_the_base_rate(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(1300, 5))
+    y = rng.random(1300) < 0.3
+    svc = SVC(gamma=20, probability=True).fit(x[:300], y[:300])
+    assert svc.predict_proba(x[300:])[:, 1].mean() == pytest.approx(y[:300].mean(), abs=0.07)
+
+
+def test_folds_of_a_machine_with_few_vectors_keep_enough_rows():
+    x, y = load_breast_cancer(return_X_y=True)
+    losses = []
+    for seed in range(6):
+        train, test = np.split(np.random.default_rng(seed).permutation(y.size), [100])
+        svc = SVC(kernel="linear", probability=True).fit(x[train], y[train])
+        losses.append(log_loss(y[test], svc.predict_proba(x[test])))
+    assert np.mean(losses) < 0.24  # scikit-learn has about 0.2
 
 
 def test_scikit_learns_own_parameters_and_errors():
