@@ -14,7 +14,7 @@ from fastsvm.fit.job import Job, work_clock
 from fastsvm.fit.trainer import fit
 from fastsvm.model.evaluation import baseline_warnings, summarise
 from fastsvm.model.intervals import USUAL_LEVEL, error_quantiles, half_width, supports
-from fastsvm.model.metrics import Comparison, precisions, rarer_class, recalls
+from fastsvm.model.metrics import Comparison, is_rare, precisions, rarer_class, recalls
 from fastsvm.model.model import Model
 from fastsvm.search import search
 from fastsvm.search.cross_validation import Validation
@@ -26,8 +26,6 @@ from fastsvm.search.thresholds import check_attainable, choose_threshold
 from fastsvm.settings import Settings
 from fastsvm.tables.dataset import Dataset
 from fastsvm.wording import quoted
-
-RARE = 0.2  # a share of the rows
 
 
 class Judge:
@@ -55,7 +53,7 @@ class Judge:
         rule, positive, classes = self.plan.threshold, self.plan.positive, self.dataset.classes
         if rule is None or positive is None or classes is None or settings.class_weight is not None:
             return settings
-        if not formulation_of(settings).is_penalised or class_shares(self.dataset)[positive] > RARE:
+        if not formulation_of(settings).is_penalised or not is_rare(class_shares(self.dataset)[positive]):
             return settings
         if rule.name in ("recall", "balanced_accuracy"):
             weights: Any = "balanced"

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from fastsvm.api.judging import RARE, Judge, class_shares, score_results
+from fastsvm.api.judging import Judge, class_shares, score_results
 from fastsvm.kernels.function import Kernel
+from fastsvm.model.metrics import is_rare
 from fastsvm.search.plan import Plan
 from fastsvm.search.search import Search
 from fastsvm.settings import Settings
@@ -65,7 +66,7 @@ class Tuning:
         if dataset.classes is None:
             return None
         share = class_shares(dataset).max()
-        if not 1 - share <= RARE + 1e-12:
+        if not is_rare(1 - share):
             return None
         # A threshold is chosen afterwards, so then only the order of the scores matters.
         metric = "balanced_accuracy" if plan.threshold is None else "average_precision"

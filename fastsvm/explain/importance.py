@@ -11,7 +11,7 @@ from fastsvm.errors import DataError, ModelError, SettingsError
 from fastsvm.explain.columns import UserColumns
 from fastsvm.explain.sample import Sample, draw_sample
 from fastsvm.model.answers import Answers
-from fastsvm.model.metrics import MEASURES, Comparison, rarer_class
+from fastsvm.model.metrics import MEASURES, Comparison, is_rare, rarer_class
 from fastsvm.model.model import Model
 from fastsvm.preprocess.scaling import WIDE
 from fastsvm.settings import METRICS, check_number
@@ -22,7 +22,6 @@ from fastsvm.wording import counted, quoted
 
 REPEATS = 5
 MOST_ROWS = 10_000
-DOMINANT = 0.8  # the share of the commonest class from which the others count as rare
 RARE_CLASS_METRIC = "auc"  # a model that never predicts the rare class still ranks the rows
 
 
@@ -141,7 +140,7 @@ def _default_metric(model: Model, actual: Array, weights: Array, notes: list[str
     if model.is_regression:
         return usual
     share = np.bincount(actual, weights).max() / weights.sum()
-    if not DOMINANT <= share < 1 - 1e-12:  # rows of a single class cannot be ranked
+    if not is_rare(1 - share):
         return usual
     notes.append(
         f"Measured {RARE_CLASS_METRIC}, since one class has {share:.1%} of the rows and {usual} could hardly tell "

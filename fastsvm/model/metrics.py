@@ -12,6 +12,7 @@ from fastsvm.arrays import Array
 from fastsvm.model.answers import Answers
 
 LEAST_PROBABILITY = float(np.finfo(float).eps)  # in the log loss, as in scikit-learn
+RARE = 0.2  # a share of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,11 @@ class Curve(NamedTuple):
 
     def recalls(self) -> Array:
         return _ratio(self.true_positives, self.true_positives[-1])
+
+
+def is_rare(share: float) -> bool:
+    """Whether a class with this share of the rows, or several together, could be ignored at little cost in accuracy."""
+    return 1e-12 < share <= RARE + 1e-12
 
 
 def rarer_class(codes: Array, weights: Array | None) -> int:

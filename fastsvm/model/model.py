@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -117,15 +117,37 @@ class Model:
         from fastsvm.api.request import reading_options
 
         results = evaluate(self, data, reading_options(reading), target, positive, interval, n_jobs, device).results
-        for message in (*results["notes"], *results["warnings"]):
-            warnings.warn(message, stacklevel=2)
+        _warn_of([*results["notes"], *results["warnings"]])
         return results
 
     def contributions(self, data: Any, n_jobs: int | None = None) -> "Contributions":
         """How much each column moved each row's score from that of a typical training row: exact Shapley values."""
         from fastsvm.explain.reasons import contributions
 
-        return contributions(self, self.inputs.matrix(data), n_jobs)
+        found = contributions(self, self.inputs.matrix(data), n_jobs)
+        _warn_of(found.notes)
+        return found
+
+    def importance(
+        self,
+        data: Any,
+        metric: str | None = None,
+        repeats: int = 5,
+        rows: int = 10_000,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """What `metric` loses when each column is shuffled, as `fastsvm explain --importance --json` gives it.
+
+        `data` is as for `evaluate`, and is best made of rows that the model was not trained on.
+        """
+        from fastsvm.api.request import reading_options
+        from fastsvm.explain.importance import importance
+
+        found = importance(self, data, reading_options(reading), metric, repeats, rows, seed, n_jobs)
+        _warn_of(found.notes)
+        return found.to_json()
 
     def machine_scores(self, data: Any, n_jobs: int | None = None, device: str = "cpu") -> Array:
         """A column for each machine, such as a pair of classes, before any vote or change of units."""
@@ -261,4 +283,9 @@ class Model:
                 winner = scorer.outright_winner(matrix, machines.class_count, threads)
                 if winner >= 0:
                     return np.array([winner], np.intp)
-        return classes_by_score(self, self._scores(scorer, matrix, threads))
+        return classes_by_score(self, self._scores(matrix, threads))
+
+
+def _warn_of(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=3)

@@ -183,3 +183,10 @@ def test_table_chart_and_refusals(cli):
         (["none.csv", "--importance"], 1, "no row to measure"),
     ]:
         assert message in cli("explain", "m.npz", *arguments, code=code).stderr
+
+
+def test_python_gives_the_commands_figures(cli):
+    cli("train", DATA / "rents.csv", "--target", "rent", "-o", "m.npz")
+    printed = json.loads(cli("explain", "m.npz", DATA / "rents.csv", "--importance", "--json").stdout)
+    with pytest.warns(UserWarning, match="Filled 18 missing numbers"):
+        assert fastsvm.load("m.npz").importance(DATA / "rents.csv") == printed

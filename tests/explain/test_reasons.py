@@ -267,3 +267,12 @@ def test_the_command_writes_reasons_that_add_up(cli):
     table = pd.read_csv("out.csv")
     assert list(table) == ["prediction", "base", "effect_area", "effect_age", "effect_district"]
     np.testing.assert_allclose(table.iloc[:, 1:].sum(axis=1), table["prediction"], rtol=1e-10)
+
+
+def test_the_command_and_the_model_pass_that_note_on(cli, rng):
+    model = fastsvm.load(MODELS / "c_svc.npz")
+    x = rng.normal(size=(3, model.encoding.width))
+    np.savetxt("new.csv", x, delimiter=",")
+    assert "median of its" in cli("predict", MODELS / "c_svc.npz", "new.csv", "--reasons", 1).stderr
+    with pytest.warns(UserWarning, match="median of its"):
+        model.contributions(x)

@@ -54,7 +54,12 @@ def predict(model_file: str, data: str, output: str | None, **options: Any) -> N
     with write_predictions(output) as writer, closing(_parts(model, data, counts, options)) as parts:
         for columns in parts:
             writer.write(columns)
-    for note in counts.notes() + model.device_notes(options["device"]):
+    notes = counts.notes() + model.device_notes(options["device"])
+    if options["reasons"]:
+        from fastsvm.explain.reasons import reason_notes
+
+        notes += reason_notes(model)
+    for note in notes:
         say(note)
 
 
