@@ -15,7 +15,7 @@ from fastsvm.cli.terminal import BAD_DATA, BAD_USAGE, INTERRUPTED, discard, prep
 from fastsvm.errors import FastsvmError, SettingsError
 
 # Each is in the module of its name.
-COMMANDS = ("train", "predict", "evaluate", "explain", "tune", "compress", "convert")
+COMMANDS = ("train", "predict", "evaluate", "explain", "tune", "compress", "convert", "compile")
 
 
 class _Program(click.Group):

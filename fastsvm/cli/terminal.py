@@ -95,9 +95,9 @@ def announce_compilation() -> None:
     def announce() -> None:
         compile_listeners.clear()
         if folders.writable:
-            say("Compiling for this processor; later runs will start at once.")
+            say("Compiling what this run needs, and keeping it. `fastsvm compile` does that for all runs at once.")
         else:
-            say("Compiling for this processor. To keep the result, set NUMBA_CACHE_DIR to a folder of your own.")
+            say("Compiling what this run needs. To keep the result, set NUMBA_CACHE_DIR to a folder of your own.")
 
     compile_listeners[:] = [announce]
 
