@@ -1,22 +1,50 @@
-"""A random sample of a file's rows to compare two models on, however long the file is."""
+"""Compression on a user's data: a random sample of its rows, however many there are, compares the two models."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastsvm.arrays import Array, Matrix, csr, is_sparse
 from fastsvm.compress.agreement import rows_worth_comparing
-from fastsvm.files import PathLike
+from fastsvm.compress.compression import check_request, compress
 from fastsvm.model.model import Model
 from fastsvm.tables.batches import read_batches, target_values
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.options import ReadOptions
 
 
-def read_sample(model: Model, path: PathLike, options: ReadOptions, counts: Counts) -> tuple[Matrix, Array | None]:
+def compress_on(
+    model: Model,
+    data: Any,
+    reading: ReadOptions,
+    agreement: float | None,
+    vectors: int | None,
+    memory: float,
+    n_jobs: int | None,
+) -> Model:
+    """`data` is a path, a table or a matrix. The result's `results` has the keys of --json."""
+    check_request(agreement, vectors, memory)
+    counts = Counts()
+    is_matrix = isinstance(data, np.ndarray) or is_sparse(data)
+    matrix, target = (data, None) if is_matrix else read_sample(model, data, reading, counts)
+    small, reached, notes = compress(model, matrix, agreement, vectors, memory, n_jobs, target)
+    results = {
+        "status": small.report.status,
+        "n_support": small.report.n_support,
+        "n_support_before": model.report.n_support,
+        "agreement": reached,
+        "notes": [*notes, *counts.notes()],
+    }
+    return replace(small, results=results)
+
+
+def read_sample(model: Model, data: Any, options: ReadOptions, counts: Counts) -> tuple[Matrix, Array | None]:
     """Encoded rows, and the targets of a regression that needs them. Each row draws a number, and the lowest stay."""
     with_target = model.is_regression and not model.kernel.has_hyperplane
     batches = read_batches(
-        path, options, model.encoding, counts, with_target=with_target, classes=model.classes, skip_totals=True
+        data, options, model.encoding, counts, with_target=with_target, classes=model.classes, skip_totals=True
     )
     rng = np.random.default_rng(0)
     matrix = None

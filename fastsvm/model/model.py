@@ -149,6 +149,27 @@ class Model:
         _warn_of(found.notes)
         return found.to_json()
 
+    def compress(
+        self,
+        data: Any,
+        agreement: float | None = None,
+        vectors: int | None = None,
+        memory: float = 1024,
+        n_jobs: int | None = None,
+        **reading: Any,
+    ) -> "Model":
+        """A model of fewer vectors that predicts nearly the same, as `fastsvm compress` makes it.
+
+        `data` is as for `evaluate`. Only a regression needs the target, so for other models it may be an array too.
+        The new model's `results` has the keys of --json.
+        """
+        from fastsvm.api.request import reading_options
+        from fastsvm.compress.rows import compress_on
+
+        small = compress_on(self, data, reading_options(reading), agreement, vectors, memory, n_jobs)
+        _warn_of(small.results["notes"])
+        return small
+
     def machine_scores(self, data: Any, n_jobs: int | None = None, device: str = "cpu") -> Array:
         """A column for each machine, such as a pair of classes, before any vote or change of units."""
         return self._joined(data, n_jobs, device, self._scores)
@@ -283,7 +304,7 @@ class Model:
                 winner = scorer.outright_winner(matrix, machines.class_count, threads)
                 if winner >= 0:
                     return np.array([winner], np.intp)
-        return classes_by_score(self, self._scores(matrix, threads))
+        return classes_by_score(self, self._scores(scorer, matrix, threads))
 
 
 def _warn_of(messages: Iterable[str]) -> None:

@@ -168,3 +168,22 @@ def test_a_long_file_is_sampled_throughout(cli, monkeypatch):
     assert np.square(small - full).mean() < 0.01 * np.square(full - y).mean()
     Path("wide.txt").write_text("0.5 1:1 2:1\n" * 1500 + "0.7 1:2 9:1\n")
     cli("compress", "m.npz", "wide.txt", "-o", "s.npz", "--vectors", 9)
+
+
+def test_the_models_own_method_takes_a_matrix_or_a_file(fitted, tmp_path):
+    model, rows, unseen = fitted
+    np.savetxt(tmp_path / "rows.csv", rows, delimiter=",")
+    for data in rows, tmp_path / "rows.csv":
+        small = model.compress(data)
+        assert small.results["n_support"] == small.report.n_support < model.report.n_support / 3
+        assert share_alike(small, model, unseen) > 0.99
+
+
+@pytest.mark.parametrize("kernel", ["tanimoto", "chi2"])
+def test_the_kernels_for_amounts(kernel):
+    x, y = blobs(9000, 3, spread=1.5)
+    x = np.exp(x / 2)
+    model = SVC(kernel=kernel, gamma=0.5).fit(x[:1500], y[:1500]).model_
+    small = compress(model, x[1500:5000]).model
+    assert small.report.n_support < model.report.n_support / 2
+    assert share_alike(small, model, x[5000:]) > 0.99

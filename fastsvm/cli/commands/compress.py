@@ -27,23 +27,15 @@ def compress(model_file: str, data: str, output: str, **options: Any) -> None:
     The two are compared on the rows of DATA, best ones that MODEL was not trained on. A regression needs their targets.
     """
     check_model_output(output, [model_file, data], {})
-    from fastsvm.compress import compression
-    from fastsvm.compress.rows import read_sample
-    from fastsvm.tables.counts import Counts
+    from fastsvm.compress.rows import compress_on
 
-    request = options["agreement"], options["vectors"], options["memory"]
-    compression.check_request(*request)
-    model = open_model(model_file)
-    counts = Counts()
-    matrix, target = read_sample(model, data, read_options(options), counts)
-    small, agreement, notes = compression.compress(model, matrix, *request, options["threads"], target)
+    request = options["agreement"], options["vectors"], options["memory"], options["threads"]
+    small = compress_on(open_model(model_file), data, read_options(options), *request)
     small.save(output)
-    notes = [*notes, *counts.notes()]
-    before = model.report.n_support
-    after = small.report.n_support
+    results = small.results
     if options["as_json"]:
-        sizes = {"n_support": after, "n_support_before": before}
-        show_json({"status": small.report.status, **sizes, "agreement": agreement, "notes": notes})
+        show_json(results)
     else:
-        figures = [("Vectors", f"{after:,} of {before:,}"), ("Agreement", f"{agreement:.4f}")]
-        show([*table(figures, left=2), *notes, f"Saved {output}."])
+        vectors = f"{results['n_support']:,} of {results['n_support_before']:,}"
+        figures = [("Vectors", vectors), ("Agreement", f"{results['agreement']:.4f}")]
+        show([*table(figures, left=2), *results["notes"], f"Saved {output}."])
