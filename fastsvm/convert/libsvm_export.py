@@ -57,6 +57,13 @@ def _refuse_what_does_not_fit(model: Model) -> None:
             f"LIBSVM's files cannot hold categories, as in {listed(names, 5)}. "
             "Turn each into 0/1 columns, or pass it to --ignore, and train again."
         )
+    if names := [column.name for column in model.encoding.columns or () if column.is_text]:
+        raise ModelError(f"LIBSVM's files cannot hold text, as in {listed(names, 5)}. Train without it.")
+    if model.scaling is not None and model.scaling.row_method:
+        raise ModelError(
+            f"svm-scale has nothing like --scale {model.scaling.row_method}. "
+            "Scale the data beforehand, and train with --scale none."
+        )
     if model.classes is not None and not _are_c_ints(model.classes):
         raise ModelError(
             f"LIBSVM's labels are whole numbers of 32 bits, but the classes are {listed(model.labels, 6)}. "
