@@ -15,7 +15,7 @@ from fastsvm.arrays import Array, dense
 from fastsvm.convert.class_layout import has_own_classes
 from fastsvm.convert.onnx_graph import Graph
 from fastsvm.errors import ModelError
-from fastsvm.kernels.function import ABSOLUTE, DOT, EXP2, POWER, SQUARES, TANH, Formula, Kernel
+from fastsvm.kernels.function import ABSOLUTE, CHI_SQUARES, DOT, EXP2, POWER, RATIO, SQUARES, TANH, Formula, Kernel
 from fastsvm.kernels.tile.space import FLOAT32_MAX_MEAN, FLOAT64_MAX
 from fastsvm.model.machines import Machines
 from fastsvm.model.model import Model
@@ -25,10 +25,11 @@ LEAST_BLOCK_ROWS = 128  # for a matrix product, which reads all the vectors once
 MOST_MACHINES_UNGROUPED = 10  # with more, one product for each class is less work than one for all the machines
 
 _PRODUCT_METRICS = (DOT,)
-# From x - y, the terms to add up.
-_DIFFERENCE_METRICS: dict[int, Callable[[Graph, str], str]] = {
-    SQUARES: lambda graph, differences: graph.apply("Mul", differences, differences),
-    ABSOLUTE: lambda graph, differences: graph.apply("Abs", differences),
+# From x - y, x and y, the terms to add up.
+_DIFFERENCE_METRICS: dict[int, Callable[[Graph, str, str, str], str]] = {
+    SQUARES: lambda graph, gap, x, y: graph.apply("Mul", gap, gap),
+    ABSOLUTE: lambda graph, gap, x, y: graph.apply("Abs", gap),
+    CHI_SQUARES: lambda graph, gap, x, y: graph.apply("Mul", gap, _ratio(graph, gap, graph.apply("Add", x, y), 0)),
 }
 # The factor that the argument needs, and the curve.
 _CURVES: dict[int, tuple[float, Callable[[Graph, str, Formula], str]]] = {
@@ -54,6 +55,8 @@ def machine_scores(graph: Graph, model: Model, features: str) -> str:
         sums = _kernel_sums(graph, model, rows)
     scores = graph.apply("Add", sums, graph.reals(offset + spread * machines.intercepts))
     # An infinite feature can have a finite score, since its kernel values are 0. This makes that score NaN.
+    if kernel.takes_amounts:  # and so does the root of a negative one
+        rows = graph.apply("Sqrt", rows)
     return graph.apply("Add", scores, graph.sum(graph.apply("Sub", rows, rows), axis=1, keepdims=True))
 
 
@@ -63,7 +66,8 @@ def _number_count(model: Model) -> int:
     if model.kernel.has_hyperplane or not machines.vector_count:
         return (machines.count + 2) * width
     coefficients_each = machines.class_count if _is_grouped(machines) else machines.count
-    return (machines.vector_count + 3) * (machines.vectors.shape[1] + 2 + coefficients_each)
+    copies = 2 if model.kernel.is_ratio else 1  # of the vectors
+    return (machines.vector_count + 3) * (copies * machines.vectors.shape[1] + 2 + coefficients_each)
 
 
 def _is_grouped(machines: Machines) -> bool:
@@ -115,12 +119,15 @@ def _choose_formula(kernel: Kernel, vectors: Array, dtype: type) -> Formula:
         if kernel.gamma * largest_norm > (FLOAT64_MAX if dtype is np.float64 else FLOAT32_MAX_MEAN):
             formula = kernel.formula(direct=True)
     is_known_difference = formula.metric in _DIFFERENCE_METRICS and not formula.norm_weight
-    if not (formula.metric in _PRODUCT_METRICS or is_known_difference) or formula.curve not in _CURVES:
+    if not (formula.metric in _PRODUCT_METRICS or is_known_difference) or formula.curve not in (*_CURVES, RATIO):
         raise ModelError(f"The {kernel.name} kernel cannot be written as ONNX. Train with another, such as rbf.")
     return formula
 
 
 def _kernel_values(graph: Graph, kernel: Kernel, formula: Formula, vectors: Array, rows: str) -> str:
+    if formula.curve == RATIO:
+        products = graph.apply("MatMul", rows, graph.reals(vectors.T))
+        return _ratio(graph, products, _argument_from_products(graph, formula, 1.0, vectors, rows), 1)
     factor, curve = _CURVES[formula.curve]
     if formula.metric in _DIFFERENCE_METRICS:
         argument = _argument_from_differences(graph, formula, factor, vectors, rows)
@@ -131,6 +138,12 @@ def _kernel_values(graph: Graph, kernel: Kernel, formula: Formula, vectors: Arra
     else:
         argument = _argument_from_products(graph, formula, factor, vectors, rows)
     return curve(graph, argument, formula)
+
+
+def _ratio(graph: Graph, part: str, whole: str, of_nothing: float) -> str:
+    """part / whole, or `of_nothing` where the whole is 0."""
+    has_whole = graph.apply("Greater", whole, graph.reals(0))
+    return graph.apply("Where", has_whole, graph.apply("Div", part, whole), graph.reals(of_nothing))
 
 
 def _argument_from_products(graph: Graph, formula: Formula, factor: float, vectors: Array, rows: str) -> str:
@@ -145,8 +158,9 @@ def _argument_from_products(graph: Graph, formula: Formula, factor: float, vecto
 
 
 def _argument_from_differences(graph: Graph, formula: Formula, factor: float, vectors: Array, rows: str) -> str:
-    differences = graph.apply("Sub", graph.reshape(rows, -1, vectors.shape[1], 1), graph.reals(vectors.T))
-    distances = graph.sum(_DIFFERENCE_METRICS[formula.metric](graph, differences), axis=1)
+    x = graph.reshape(rows, -1, vectors.shape[1], 1)
+    y = graph.reals(vectors.T)
+    distances = graph.sum(_DIFFERENCE_METRICS[formula.metric](graph, graph.apply("Sub", x, y), x, y), axis=1)
     argument = graph.apply("Mul", distances, graph.reals(factor * formula.scale))
     return graph.apply("Add", argument, graph.reals(factor * formula.constant)) if formula.constant else argument
 

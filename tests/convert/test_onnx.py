@@ -21,6 +21,7 @@ from fastsvm.preprocess.encoding import Column, Encoding
 from tests.examples import MODELS, blobs, wave, write_csv
 
 STORED = sorted(path.stem for path in MODELS.glob("*.json"))
+STORED.remove("format2_text")  # ONNX holds no text column
 
 
 def run(path, data):
@@ -74,6 +75,19 @@ def test_kernels_and_decision_rules(kernel, classes, rng, tmp_path):
         labels.append(assert_same_answers(changed, rows, tmp_path)["prediction"].tolist())
     if classes == 7:
         assert labels[1] != labels[0] != labels[2]
+
+
+@pytest.mark.parametrize("kernel", ["tanimoto", "chi2"])
+def test_the_kernels_for_amounts_with_zeros_and_empty_rows(kernel, tmp_path):
+    x, y = blobs(600, 4, 3, spread=1.5)
+    x = x.clip(0)
+    x[::50] = 0
+    model = SVC(kernel=kernel, gamma=0.3).fit(x[:200], y[:200]).model_
+    assert_same_answers(model, x, tmp_path)
+    if kernel == "chi2":
+        model.save(tmp_path / "m.onnx")
+        with pytest.raises(Exception, match="A score is not finite"):
+            run(tmp_path / "m.onnx", x - 1)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 127, 20_001])
