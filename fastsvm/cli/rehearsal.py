@@ -31,7 +31,7 @@ TABLES = ("float64.parquet", "float32.parquet", "sparse.libsvm")
 
 # Each runs for each of TABLES. {small} has three classes, {large} has two, and {one} is a single row.
 COMMANDS = (
-    "train {small} -o m.npz --probability",
+    "train {small} -o m.npz --probability --holdout 0.2",
     "predict m.npz {small} --scores --proba -o out.csv",
     "predict m.npz {one} -o out.csv",
     "predict m.npz {one} --reasons 2 -o out.csv",
