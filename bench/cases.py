@@ -129,13 +129,13 @@ FAMILY = {
     "fashion-10-classes": Case("fashion_mnist_20k.parquet", {"C": 10, "gamma": 0.01}, lambda x, y: (x / 255, y)),
     "magic04-poly": Case("magic04.parquet", {"C": 1, "gamma": 0.1, "kernel": "poly", "coef0": 1}, z_scores),
 }
-# No constant was tuned on these. Keep it so. Without a gamma they take the estimators' default, "scale".
+# No constant was tuned on these. Keep it so. Each gamma is about the default, "scale".
 MID_SIZED = {
-    "svmguide1": Case("svmguide1.libsvm.gz", {"C": 2}, dense_z_scores),
-    "water": Case("raw/water_potability.csv", {"C": 1}, z_scores),
-    "wine-SVR": Case("raw/winequality-white.csv", {"C": 1}, both_z_scores, "SVR"),
-    "letter-halves": Case("letter.parquet", {"C": 10}, alphabet_halves, rows=7000),
-    "air-quality-SVR": Case("raw/AirQualityUCI.csv", {"C": 10, "epsilon": 0.01}, both_z_scores, "SVR"),
-    "covtype-7-classes": Case("covtype.parquet", {"C": 10}, unit_range, rows=10_000),
+    "svmguide1": Case("svmguide1.libsvm.gz", {"C": 2, "gamma": 1 / 4}, dense_z_scores),
+    "water": Case("raw/water_potability.csv", {"C": 1, "gamma": 1 / 9}, z_scores),
+    "wine-SVR": Case("raw/winequality-white.csv", {"C": 1, "gamma": 1 / 11}, both_z_scores, "SVR"),
+    "letter-halves": Case("letter.parquet", {"C": 10, "gamma": 1 / 16}, alphabet_halves, rows=7000),
+    "air-quality-SVR": Case("raw/AirQualityUCI.csv", {"C": 10, "gamma": 1 / 12, "epsilon": 0.01}, both_z_scores, "SVR"),
+    "covtype-7-classes": Case("covtype.parquet", {"C": 10, "gamma": 0.25}, unit_range, rows=10_000),
 }
 CASES = {**SUITE, **FAMILY, **MID_SIZED}

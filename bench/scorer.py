@@ -14,6 +14,7 @@ BLOCK = 512
 def score(estimator, x, y, rounding=reference.ROUNDING):
     """The KKT violation and the dual objective."""
     x = x.toarray() if sparse.issparse(x) and x.shape[1] < 1000 else x
+    x = x.astype(np.float64, copy=False)
     norms = np.asarray(x.multiply(x).sum(axis=1)).ravel() if sparse.issparse(x) else np.square(x).sum(axis=1)
 
     def sums(rows, support, beta):

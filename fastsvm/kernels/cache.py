@@ -90,7 +90,7 @@ class CachedGram(Gram):
         return totals
 
     def _is_worth_reading(self, count: int) -> bool:
-        """Whether to take this many values from a cached row. Picking from a row reads nearly all of it."""
+        """Whether a sum for this many targets repays reading whole rows. The answer may not depend on the budget."""
         return count * self.cost >= self.members.size * costs.CACHE_READ_COST
 
     def _admit(self, sources: Array, threads: Threads) -> None:
@@ -148,7 +148,8 @@ class CachedGram(Gram):
 
     def _readable(self, rows: Array, columns: Array, dtype: type) -> Array:
         """Which of these rows to take from the store."""
-        if dtype is self.dtype and self._is_worth_reading(columns.size) and self.store.has_columns(columns).all():
+        has_columns = dtype is self.dtype and columns.size > 0 and self.store.has_columns(columns).all()
+        if has_columns and self.store.copy_cost(columns) < columns.size * self.cost:
             return self.store.has_rows(rows)
         return np.zeros(rows.size, np.bool_)
 

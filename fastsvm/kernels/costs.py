@@ -32,6 +32,7 @@ PAIRED_SUM_COST = 1000.0  # Nanoseconds for a small segment. Measured 360 for 1 
 # Nanoseconds for a value that is stored or given, in a matrix of 4,096 rows.
 CACHE_READ_COST = 0.3  # In a float32 sum from the cache. Measured 0.86.
 GATHER_COST = 1.0  # Picked from a stored row. Measured 0.87 in a sum, and 1.6 in a block.
+LINE_FETCH_COST = 3.0  # The same where each has a cache line to itself, in a cache of 1 GB. Measured 4.5.
 SYMMETRY_CHECK_COST = 0.5  # Measured 1.7; rows whose length is a power of two are its worst case.
 CALLABLE_COST = 10.0  # It depends on the function. Measured 17 for a NumPy exponential of 20 columns.
 

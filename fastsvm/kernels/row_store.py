@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastsvm.arrays import Array
-from fastsvm.kernels.costs import GATHER_COST
+from fastsvm.kernels.costs import CACHE_READ_COST, GATHER_COST, LINE_FETCH_COST
 from fastsvm.kernels.gram import copy_rows
 from fastsvm.kernels.tile.vectors import padded
 from fastsvm.runtime.threads import Threads
@@ -66,6 +66,11 @@ class RowStore:
         self.slot_of[sources] = slots
         self.owner[slots] = sources
         self.last_use[slots] = self.clock
+
+    def copy_cost(self, targets: Array) -> float:
+        """Nanoseconds to pick these values from one row: a cache line for each, or all the lines among them."""
+        span = int(np.ptp(self.column_of[targets]))
+        return min(targets.size * LINE_FETCH_COST, span * CACHE_READ_COST)
 
     def copy(self, sources: Array, targets: Array, block: Array, slots: Array, threads: Threads) -> None:
         """block[slots] = K[sources, targets], all of which must be held."""

@@ -110,10 +110,10 @@ class LocalBackend:
             self._activate(self._targets(variables[~resting]))
 
     def restore(self) -> None:
+        self._activate(self._all)
         while self._shrunk:
             snapshot = self._shrunk.pop()
             self._add(self._targets(snapshot.variables), *self._changes(snapshot), self._dtype)
-        self._activate(self._all)
 
     def verify(self, windows: Intervals) -> None:
         if self._errors_are_proved:
