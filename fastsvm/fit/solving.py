@@ -1,7 +1,8 @@
 """Running the solver's drivers under a job's clock, progress and checkpoint.
 
 A driver takes a Problem and a Stopping, and gives a Solution. It may leave a segment UNFINISHED at a feasible beta, and
-the next driver goes on from there. Plain SMO comes first. The round loop comes last, and finishes every segment.
+the next driver goes on from there. Plain SMO comes first, and then the solver in w where that is the faster. The
+round loop comes last, and finishes every segment. A LinearProblem is for the solver in w alone.
 """
 
 from collections.abc import Callable
@@ -9,14 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastsvm.arrays import Array
 from fastsvm.fit.job import Job
 from fastsvm.kernels.gram import Gram
 from fastsvm.runtime.threads import Threads
 from fastsvm.solver import plain, rounds
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.choice import choose_backend
+from fastsvm.solver.linear import driver as linear
+from fastsvm.solver.linear.problem import LinearProblem
 from fastsvm.solver.problem import Problem
-from fastsvm.solver.solution import MAX_ITER, TIME_LIMIT, UNFINISHED, Observer, Solution, Stopping
+from fastsvm.solver.solution import MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Observer, Solution, Stopping
 
 LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
 
@@ -37,9 +41,12 @@ class Solver:
         if is_cut_short:
             stopping = stopping._replace(max_iter=LATE_STEPS)
         self.threads.check()
-        solution = plain.solve(self.gram, problem, stopping, self.threads)
+        if isinstance(problem, LinearProblem):
+            solution = Solution.unfinished(problem.start.copy(), problem.segments.count)
+        else:
+            solution = plain.solve(self.gram, problem, stopping, self.threads)
         self._record_batch(problem, solution, saved_as)
-        self._finish_in_rounds(problem, stopping, solution, saved_as)
+        self._finish_segments(problem, stopping, solution, saved_as)
         if is_cut_short:
             solution.statuses[solution.statuses == MAX_ITER] = TIME_LIMIT
         return solution
@@ -71,7 +78,7 @@ class Solver:
                 job.checkpoint.store(name, solution.beta[problem.segments[segment]])
             job.checkpoint.save_if_due()
 
-    def _finish_in_rounds(
+    def _finish_segments(
         self, problem: Problem, stopping: Stopping, solution: Solution, saved_as: dict[int, str]
     ) -> None:
         """Complete `solution` in place."""
@@ -80,11 +87,44 @@ class Solver:
             variables = problem.segments[segment]
             rest = replace(problem.part(segment), start=solution.beta[variables])
             steps_left = stopping.max_iter - int(solution.steps[segment])  # no limit stays negative
-            later = self._solve_in_rounds(rest, stopping._replace(max_iter=steps_left), saved_as.get(segment), threads)
+            later = self._finish(rest, stopping._replace(max_iter=steps_left), saved_as.get(segment), threads)
             solution.go_on_with(segment, variables, later)
 
         if unfinished := (solution.statuses == UNFINISHED).nonzero()[0].tolist():
             self.threads.map(finish, unfinished, self.threads.count if self.is_gram_shared else 1)
+
+    def _finish(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
+        """Solve one segment, and save and report the result."""
+        job = self.job
+        if isinstance(problem, LinearProblem):
+            solution = self._solve_in_w(problem, stopping, name, threads)
+        elif linear.is_faster(self.gram, problem):
+            solution = self._solve_in_w(problem, stopping, name, threads)
+            if solution.statuses[0] == STALLED:
+                rest = replace(problem, start=solution.beta)
+                steps_left = stopping.max_iter - int(solution.steps[0])
+                later = self._solve_in_rounds(rest, stopping._replace(max_iter=steps_left), name, threads)
+                solution.go_on_with(0, slice(None), later)
+        else:
+            solution = self._solve_in_rounds(problem, stopping, name, threads)
+        if job.checkpoint and name:
+            job.checkpoint.store(name, solution.beta)
+        if job.tracker:
+            job.tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
+        return solution
+
+    def _solve_in_w(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
+        job = self.job
+
+        def watch(violation: float, beta: Callable[[], Array]) -> bool:
+            if job.tracker:
+                job.tracker.finish(0, violation, np.count_nonzero(beta()))
+            if job.checkpoint and name:
+                job.checkpoint.store(name, beta())
+                job.checkpoint.save_if_due()
+            return job.is_late
+
+        return linear.solve(self.gram, problem, stopping, threads, watch)
 
     def _solve_in_rounds(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
         job = self.job
@@ -92,12 +132,7 @@ class Solver:
         if job.checkpoint and name:
             job.checkpoint.follow(name, backend.solution)
         stopping = stopping._replace(observer=_round_observer(job, stopping.tol, threads))
-        solution = rounds.solve(backend, problem, stopping, threads)
-        if job.checkpoint and name:
-            job.checkpoint.store(name, solution.beta)
-        if job.tracker:
-            job.tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
-        return solution
+        return rounds.solve(backend, problem, stopping, threads)
 
 
 def _round_observer(job: Job, tol: float, threads: Threads) -> Observer:

@@ -2,83 +2,58 @@
 
 import numpy as np
 
-from fastsvm.arrays import Array, Matrix
+from fastsvm.arrays import Array, Matrix, csr
 from fastsvm.kernels import costs
+from fastsvm.kernels.features import HasFeatures, LocalFeatures
 from fastsvm.kernels.function import Linear
 from fastsvm.kernels.gram import TileGram
-from fastsvm.kernels.tile.dense import DenseRows, difference
-from fastsvm.kernels.tile.sparse import SparseRows
-from fastsvm.runtime.compiling import jit_sums
-from fastsvm.runtime.parallel_loops import shared_sums
+from fastsvm.kernels.tile.layout import DenseLayout
 from fastsvm.runtime.threads import Threads
 
+# A dense matrix with more values is read as it is. A sparse copy of it would cost memory, and more time than it saves.
+MOST_SPARSIFIED = 1 << 21
 
-class LinearGram(TileGram):
+
+class LinearGram(TileGram, HasFeatures):
     """Always float64. With `centred`, this is the kernel of the rows minus `centre`."""
 
     def __init__(self, matrix: Matrix, threads: Threads, centred: bool) -> None:
-        super().__init__(matrix, Linear(), threads, centred)
-        layout = self.space.layout
-        self.centre = layout.centre
-        self.rank = layout.width
-        self._row_cost = costs.LINEAR_ROW_COST + costs.LINEAR_TERM_FACTOR * (layout.cost - costs.VALUE_COST)
+        if isinstance(matrix, np.ndarray) and matrix.size > MOST_SPARSIFIED:
+            self._lay_out_densely(matrix, threads, centred)
+        else:
+            super().__init__(matrix, Linear(), threads, centred)
+        self.centre = self.space.layout.centre
+        self.rank = self.space.layout.width
         self.cost = 0.0  # no row is worth caching
 
+    def _lay_out_densely(self, matrix: Array, threads: Threads, centred: bool) -> None:
+        """The layout is chosen for a sample that is too small to be made sparse, and then takes all the rows."""
+        sample = matrix[:: len(matrix) // costs.MIN_ROWS_TO_SPARSIFY + 1]
+        super().__init__(sample, Linear(), threads, centred)
+        space = self.space
+        space.rows = space.adopt(matrix, threads)
+        space.largest_norm = float(space.rows.norms.max())
+        self.largest_value = space.largest_value = space.value_bound(space.largest_norm)
+
+    def features(self, samples: Array, bias: float, threads: Threads) -> LocalFeatures:
+        return LocalFeatures(self.space.rows, self.space.layout.width + 1, samples, bias, threads)
+
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
-        rows = self.space.rows
-        w = np.zeros(self.space.layout.width)
+        w = self.features(sources, 0.0, threads).combine(np.ascontiguousarray(weights))
         sums = np.empty((targets.size, 2))
-        if isinstance(rows, DenseRows):
-            _add_dense(rows, sources, weights, w)
-            threads.run(_project_dense, targets.size, self._row_cost, rows, targets, w, sums)
-        else:
-            _add_sparse(rows, sources, weights, w)
-            threads.run(_project_sparse, targets.size, self._row_cost, rows, targets, w, sums)
+        sums[:, 0] = self.features(targets, 0.0, threads).project(w)
         sums[:, 1] = self._magnitudes(targets, sources, weights)
         return sums
 
     def float32_error(self) -> float:
         return np.inf
 
-
-@jit_sums
-def _add_dense(rows: DenseRows, index: Array, weights: Array, w: Array) -> None:
-    """w += weights @ rows[index]"""
-    values, centre, _ = rows
-    for place in range(index.size):
-        row = index[place]
-        weight = weights[place]
-        for feature in range(w.size):
-            w[feature] += weight * difference(values[row, feature], centre[feature])
-
-
-@shared_sums
-def _project_dense(start: int, stop: int, _member: int, rows: DenseRows, index: Array, w: Array, out: Array) -> None:
-    """out[:, 0] = rows[index] @ w"""
-    values, centre, _ = rows
-    for place in range(start, stop):
-        row = index[place]
-        total = 0.0
-        for feature in range(w.size):
-            total += w[feature] * difference(values[row, feature], centre[feature])
-        out[place, 0] = total
-
-
-@jit_sums
-def _add_sparse(rows: SparseRows, index: Array, weights: Array, w: Array) -> None:
-    """w += weights @ rows[index]"""
-    starts, columns, values, _ = rows
-    for place in range(index.size):
-        for entry in range(starts[index[place]], starts[index[place] + 1]):
-            w[columns[entry]] += weights[place] * values[entry]
-
-
-@shared_sums
-def _project_sparse(start: int, stop: int, _member: int, rows: SparseRows, index: Array, w: Array, out: Array) -> None:
-    """out[:, 0] = rows[index] @ w"""
-    starts, columns, values, _ = rows
-    for place in range(start, stop):
-        total = 0.0
-        for entry in range(np.uint64(starts[index[place]]), np.uint64(starts[index[place] + 1])):
-            total += w[columns[entry]] * values[entry]
-        out[place, 0] = total
+    def in_matrix_columns(self, vector: Array, width: int) -> Matrix:
+        """A vector over the columns of `features`, as a sparse or dense row over the matrix's own `width` columns."""
+        layout = self.space.layout
+        if isinstance(layout, DenseLayout):
+            return vector[None, :width]
+        values = vector.take(layout.numbers[:-1])
+        places = (values != 0).nonzero()[0]
+        columns = places if layout.vocabulary is None else layout.vocabulary[places]
+        return csr((values[places], columns, np.array([0, places.size])), (1, width))

@@ -1,0 +1,89 @@
+"""Dual coordinate descent, which keeps w up to date. On sparse text it needs no more than a few dozen passes.
+
+One beta moves at a time, so it serves only problems whose beta need not sum to 0.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastsvm.arrays import Array
+from fastsvm.kernels.features import LocalFeatures
+from fastsvm.kernels.row_passes import add_row, dot
+from fastsvm.runtime.compiling import jit
+from fastsvm.solver.linear.lagrangian import Effort
+from fastsvm.solver.linear.problem import LinearProblem
+
+MOST_PASSES = 400
+MOST_EFFORT = 60  # steps; slower convergence means bad conditioning, which Newton's method does not mind
+EARLY_RESTORE = 300  # shrunk variables come back once when the violation is this many times the goal
+
+# Told the violation, and a function that gives a feasible beta. True means that time is up.
+Watcher = Callable[[float, Callable[[], Array]], bool]
+
+
+class _Variables(NamedTuple):
+    samples: Array
+    beta: Array
+    linear: Array
+    lower: Array
+    upper: Array
+    ridge: Array
+    curvatures: Array
+
+
+def descend(features: LocalFeatures, problem: LinearProblem, goal: float, effort: Effort, must_stop: Watcher) -> Array:
+    """A beta, from the problem's start. Its violation is about `goal`, unless progress is slow or it `must_stop`."""
+    size = problem.samples.size
+    ridge = np.zeros(size) if problem.ridge is None else problem.ridge
+    curvatures = np.maximum(features.norms() + features.bias**2 + ridge, 1e-300)
+    beta = problem.start.copy()
+    variables = _Variables(problem.samples, beta, problem.linear, problem.lower, problem.upper, ridge, curvatures)
+    w = features.combine(beta)
+    random = np.random.default_rng(0)
+    active = np.arange(size)
+    restore_at = EARLY_RESTORE * goal
+    violation = np.inf
+    for _ in range(MOST_PASSES):
+        if effort.is_spent or effort.steps > MOST_EFFORT:
+            break
+        covers_all = active.size == size
+        effort.add(active.size)
+        random.shuffle(active)
+        kept, violation = _sweep(features.rows, features.bias, variables, active, violation / 2, w)
+        active = active[:kept]
+        if (covers_all and violation <= goal) or must_stop(violation, beta.copy):
+            break
+        if violation <= restore_at:
+            restore_at = goal
+            active = np.arange(size)
+    return beta
+
+
+@jit
+def _sweep(rows: Any, bias: float, variables: _Variables, active: Array, slack: float, w: Array) -> tuple[int, float]:
+    """Minimise over each active variable in turn. One that is held on its bound by more than `slack` is dropped.
+
+    Returns how many remain, at the front of `active`, and the violation among the errors that were seen.
+    """
+    samples, beta, linear, lower, upper, ridge, curvatures = variables
+    last = w.size - 1
+    kept = 0
+    highest_falling = 0.0
+    lowest_rising = 0.0
+    for place in range(active.size):
+        at = active[place]
+        error = dot(rows, samples[at], w) + bias * w[last] + linear[at] + ridge[at] * beta[at]
+        if (beta[at] == lower[at] and error > slack) or (beta[at] == upper[at] and error < -slack):
+            continue
+        active[kept] = at
+        kept += 1
+        moved = min(max(beta[at] - error / curvatures[at], lower[at]), upper[at])
+        if moved != beta[at]:
+            highest_falling = max(highest_falling, error)
+            lowest_rising = min(lowest_rising, error)
+            add_row(rows, samples[at], moved - beta[at], w)
+            w[last] += bias * (moved - beta[at])
+            beta[at] = moved
+    return kept, highest_falling - lowest_rising

@@ -1,0 +1,185 @@
+"""The driver that solves in w: when it is the faster one, where it starts, and when it stops.
+
+It ends as the other drivers do, with a feasible beta and the float64 verdict on it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsvm.arrays import Array
+from fastsvm.kernels.features import Features, HasFeatures, LocalFeatures
+from fastsvm.kernels.gram import Gram
+from fastsvm.runtime.threads import Threads
+from fastsvm.solver.kkt import KktStats
+from fastsvm.solver.linear.coordinates import Watcher, descend
+from fastsvm.solver.linear.hessian import MOST_FACTORED, dot
+from fastsvm.solver.linear.lagrangian import Effort, Lagrangian
+from fastsvm.solver.linear.problem import LinearProblem
+from fastsvm.solver.linear.proof import prove
+from fastsvm.solver.problem import NO_NORMALISATION, Problem
+from fastsvm.solver.solution import MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Solution, Stopping, judge
+
+# docs/linear.md has the measurements behind these three.
+LEAST_VARIABLES = 2500  # for a problem that the rounds can solve too
+VARIABLES_PER_SQUARED_COLUMN = 0.1  # and as many as this
+FACTORING_PER_ENTRY = 1000  # coordinate descent goes first where columns^3 is over this many times the stored values
+
+SAMPLE_STEP = 8  # a start is found on one variable in this many
+LEAST_SAMPLE = 500
+SAMPLE_PER_COLUMN = 3
+FREE_PER_COLUMN = 20  # a sample's band is narrowed until it holds no more variables than this
+NARROWING = 8.0  # of the band, from one minimisation to the next
+MOST_NARROWINGS = 25
+ACCURACY = 0.1  # of a minimisation, as a share of the last distance moved
+WARM_GAP = 0.02  # a start is worth going on from if its duality gap is within this share of its objective
+
+
+def is_faster(gram: Gram, problem: Problem) -> bool:
+    """Than the rounds, for a problem that both can solve: C-SVC or epsilon-SVR with many rows for its columns."""
+    if not isinstance(gram, HasFeatures) or gram.rank >= MOST_FACTORED:
+        return False
+    least_size = max(LEAST_VARIABLES, VARIABLES_PER_SQUARED_COLUMN * gram.rank**2)
+    return problem.samples.size >= least_size and problem.group is None and bool(problem.linear.any())
+
+
+def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads, watch: Watcher) -> Solution:
+    """For a problem of one segment and one group, whose beta sums to 0 if its sum is fixed."""
+    return _Driver(gram, LinearProblem.of(problem), stopping, threads, watch).solve()
+
+
+class _Proved(NamedTuple):
+    beta: Array
+    stats: KktStats
+    w: Array
+
+
+class _Driver:
+    def __init__(
+        self, gram: Gram, problem: LinearProblem, stopping: Stopping, threads: Threads, watch: Watcher
+    ) -> None:
+        assert isinstance(gram, HasFeatures)
+        self.problem = problem
+        self.stopping = stopping
+        self.threads = threads
+        self.watch = watch
+        radius = math.sqrt(gram.largest_among(problem.samples)) or 1.0
+        self.bias = radius if problem.intercept_scaling is None else float(problem.intercept_scaling)
+        self.radius = math.hypot(radius, self.bias)
+        self.features = gram.features(problem.samples, self.bias, threads)
+        self.effort = Effort(problem.samples.size, stopping.step_limit)
+        self.goal = float(stopping.tol)
+        self.is_late = False
+
+    def solve(self) -> Solution:
+        start = self._first_beta()
+        proved = self._prove(start) if start.any() or self.effort.is_spent else None
+        if proved is not None and self._status(proved, UNFINISHED) != UNFINISHED:
+            return self._solution(proved)
+        lagrangian = self._lagrangian_from(proved)
+        best = None
+        while True:
+            self._converge(lagrangian)
+            proved = self._prove(self.problem.balanced(lagrangian.multipliers.beta()))
+            if self._status(proved, UNFINISHED) != UNFINISHED:
+                return self._solution(proved)
+            if best is not None and not proved.stats.violation < 0.7 * best.stats.violation:
+                return self._solution(min(best, proved, key=lambda one: one.stats.noisy_violation))
+            best = proved
+            self.goal /= 10
+            lagrangian.recombine()
+
+    def _first_beta(self) -> Array:
+        """With many columns, coordinate descent usually finishes before a Newton system could be factored."""
+        features, problem = self.features, self.problem
+        stored_values = problem.samples.size * features.entries
+        is_wide = features.width > MOST_FACTORED or features.width**3 > FACTORING_PER_ENTRY * stored_values
+        if not is_wide or problem.sums_to_zero or not isinstance(features, LocalFeatures):
+            return problem.start
+        return descend(features, problem, self.goal / 2, self.effort, self._observe)
+
+    def _lagrangian_from(self, start: _Proved | None) -> Lagrangian:
+        problem = self.problem
+        if start is None or start.stats.gap > WARM_GAP * abs(start.stats.objective):
+            return self._cold_lagrangian(self.features, problem)
+        w = start.w.copy()
+        if problem.sums_to_zero:
+            w[-1] = -start.stats.rho[0] / self.bias
+        if problem.ridge is not None:
+            return self._lagrangian(self.features, problem, w, 0.0, 1.0)
+        return self._lagrangian(self.features, problem, w, start.beta, 1 / max(start.stats.violation, self.goal))
+
+    def _cold_lagrangian(self, features: Features, problem: LinearProblem) -> Lagrangian:
+        """At the rough solution of a sample, which is found from a sample of that, and so on."""
+        count = problem.samples.size // SAMPLE_STEP
+        if count < max(LEAST_SAMPLE, SAMPLE_PER_COLUMN * features.width):
+            typical_error = math.sqrt(dot(problem.linear, problem.linear) / problem.linear.size) or 1.0
+            sigma = 0.5 / typical_error if problem.ridge is None else 1.0
+            return self._lagrangian(features, problem, np.zeros(features.width), 0.0, sigma)
+        chosen = SAMPLE_STEP * np.arange(count) + np.random.default_rng(0).integers(SAMPLE_STEP, size=count)
+        sample = self._cold_lagrangian(features.take(chosen), problem.take(chosen).weighted(SAMPLE_STEP))
+        sample.minimise(ACCURACY / sample.sigma)
+        while problem.ridge is None and sample.free_count > FREE_PER_COLUMN * features.width:
+            if NARROWING * sample.sigma * self.goal > 1:
+                break
+            sample.narrow(NARROWING / 2, recentre=False)
+            sample.minimise(ACCURACY / sample.sigma)
+        return self._lagrangian(features, problem, sample.w, 0.0, sample.sigma)
+
+    def _lagrangian(
+        self, features: Features, problem: LinearProblem, w: Array, centre: Array | float, sigma: float
+    ) -> Lagrangian:
+        return Lagrangian(features, problem, self.bias, w, centre, sigma, self.effort, self.threads)
+
+    def _converge(self, lagrangian: Lagrangian) -> None:
+        """Until beta should pass the proof. The clock is heeded only at a minimum: elsewhere, beta is a poor model."""
+        moved = 1 / lagrangian.sigma
+        for _ in range(MOST_NARROWINGS if self.problem.ridge is None else 0):
+            lagrangian.minimise(ACCURACY * moved / NARROWING)
+            moved = lagrangian.distance_moved()
+            if moved <= 0.4 * self.goal:
+                break
+            if self.effort.is_spent or self._observe(
+                moved, lambda: self.problem.balanced(lagrangian.multipliers.beta())
+            ):
+                break
+            lagrangian.narrow(NARROWING, recentre=True)
+        self._polish(lagrangian)
+
+    def _polish(self, lagrangian: Lagrangian) -> None:
+        """The proof's w is Z' beta, which differs from the Lagrangian's by the gradient. Make that negligible."""
+        last_effect = math.inf
+        while not self.effort.is_spent:
+            gradient = lagrangian.gradient()
+            effect = self.radius * math.sqrt(dot(gradient, gradient))  # on any error
+            if effect <= 0.05 * self.goal or not effect < 0.7 * last_effect:
+                return
+            last_effect = effect
+            lagrangian.minimise(1e-9 * self.goal)
+
+    def _observe(self, violation: float, beta: Callable[[], Array]) -> bool:
+        self.threads.check()
+        self.is_late = self.watch(violation, beta)
+        return self.is_late
+
+    def _prove(self, beta: Array) -> _Proved:
+        return _Proved(beta, *prove(self.features, self.problem, beta))
+
+    def _status(self, proved: _Proved, otherwise: int) -> int:
+        if self.is_late:
+            otherwise = TIME_LIMIT
+        elif self.effort.is_spent:
+            otherwise = MAX_ITER
+        stopping = self.stopping
+        return judge(proved.stats.records, NO_NORMALISATION, 0, float(stopping.tol), stopping.proof, otherwise)[0]
+
+    def _solution(self, proved: _Proved) -> Solution:
+        return Solution(
+            beta=proved.beta,
+            statuses=np.array([self._status(proved, STALLED)]),
+            steps=np.array([min(math.ceil(self.effort.steps), self.effort.limit)]),
+            margin=np.ones(1),
+            stats=proved.stats.records,
+        )
