@@ -13,6 +13,8 @@ Task: TypeAlias = Literal["classify", "regress", "outliers"]
 TASKS = ("classify", "regress", "outliers")
 KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "tanimoto")
 DECISIONS = ("scores", "probable")
+LOSSES = ("hinge", "squared-hinge")
+MULTICLASS = ("ovo", "ovr")
 SCALINGS = ("standard", "range", "tfidf", "unit", "none")
 METRICS = {
     "classify": (
@@ -37,6 +39,9 @@ class Settings:
     C: float = 1.0  # infinite for the hard margin; nu-SVC and outliers have none
     nu: float | None = None  # selects the nu form
     epsilon: float | None = None  # in the target's units
+    loss: str = "hinge"  # in a regression, of the distance from the tube
+    intercept_scaling: float | None = None  # a constant column, whose weight is penalised; None for a free intercept
+    multiclass: str = "ovo"  # a machine for each pair of classes, or for each class against the rest
     class_weight: Mapping[Any, float] | str | None = None
     scale: str | None = "none"
     probability: bool = False
@@ -75,8 +80,21 @@ class Settings:
             _choice(name, getattr(self, name), (True, False))
         _choice("decide", self.decide, DECISIONS)
         self._check_classes()
+        self._check_linear()
+
+    def _check_linear(self) -> None:
+        _choice("loss", self.loss, LOSSES)
+        if self.intercept_scaling is not None:
+            check_number("intercept_scaling", self.intercept_scaling, "0 or more, and below 1e50", 0, 1e50, "[)")
+        has_soft_margin = self.task != "outliers" and self.nu is None and not self.hard_margin
+        if self.is_linear_only and not (self.kernel == "linear" and has_soft_margin):
+            what = "A penalised intercept" if self.loss == "hinge" else "The squared loss"
+            raise SettingsError(f"{what} needs the linear kernel and a finite C, with neither nu nor outliers.")
 
     def _check_classes(self) -> None:
+        _choice("multiclass", self.multiclass, MULTICLASS)
+        if self.task != "classify" and self.multiclass != "ovo":
+            raise SettingsError("One against the rest is for classification only.")
         if self.task != "classify" and (self.probability or self.class_weight is not None):
             raise SettingsError("Probabilities and class weights are for classification only.")
         if self.decide == "probable" and not self.probability:
@@ -94,8 +112,15 @@ class Settings:
         return math.inf == self.C
 
     @property
+    def is_linear_only(self) -> bool:
+        """Whether the loss or the intercept is one that only the linear kernel has."""
+        return self.loss != "hinge" or self.intercept_scaling is not None
+
+    @property
     def formulation(self) -> str:
         """The name of the record in fit/formulations that these settings select."""
+        if self.is_linear_only:
+            return "linear SVC" if self.task == "classify" else "linear SVR"
         if self.task == "outliers":
             return "one-class SVM"
         if self.hard_margin:

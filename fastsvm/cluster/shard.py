@@ -12,6 +12,7 @@ from fastsvm.cluster.dataset import StoredMatrix
 from fastsvm.cluster.rows import take
 from fastsvm.cluster.state import RemoteRows, ShardGram, ShardState, Share
 from fastsvm.errors import ClusterError, FastsvmError
+from fastsvm.kernels.features import LocalFeatures
 from fastsvm.kernels.gram import TileGram
 from fastsvm.kernels.tile.layout import Rows, SparseLayout
 from fastsvm.preprocess.columns import DenseColumns
@@ -89,6 +90,11 @@ class Shard:
         numbers = np.arange(weights.size)
         self._load_remote(RemoteRows(numbers, sources))
         return self.gram.sums(targets, numbers, weights, dtype, self.threads)
+
+    def row_pass(self, name: str, samples: Array, width: int, bias: float, *arguments: Array) -> Array:
+        """The method `name` of these rows' LocalFeatures."""
+        features = LocalFeatures(self.gram.buffer.rows, width, samples, bias, self.threads)
+        return getattr(features, name)(*arguments)
 
     def pose(self, share: Share, memory: float) -> None:
         """Begin a machine. `memory` is the cache's budget in megabytes."""

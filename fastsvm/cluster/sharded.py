@@ -4,9 +4,12 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix
 from fastsvm.cluster.backend import ShardedBackend
+from fastsvm.cluster.features import ShardedFeatures
 from fastsvm.cluster.matrix import ShardedMatrix
 from fastsvm.fit.trainer import Trainer
+from fastsvm.kernels.features import Features, HasFeatures
 from fastsvm.kernels.gram import Gram, RowWriter, TileGram
+from fastsvm.kernels.linear import LinearGram
 from fastsvm.runtime.threads import Threads
 from fastsvm.solver.backend import Backend, RemoteGram
 from fastsvm.solver.problem import Problem
@@ -37,6 +40,15 @@ class ShardedGram(RemoteGram):
         return self.sample.float32_error()
 
 
+class ShardedLinearGram(ShardedGram, HasFeatures):
+    """Its rows can also be read in passes, by the solver in w."""
+
+    sample: LinearGram
+
+    def features(self, samples: Array, bias: float, threads: Threads) -> Features:
+        return ShardedFeatures(self.matrix, self.sample.features(samples[:0], bias, threads), samples)
+
+
 class ShardedTrainer(Trainer):
     """The data's matrix is a ShardedMatrix, and `gram` that of a sample of it."""
 
@@ -48,7 +60,12 @@ class ShardedTrainer(Trainer):
         return matrix.share_gram(super().make_gram)
 
     def machine_gram(self, rows: Array, memory: float) -> Gram:
-        return ShardedGram(self.matrix, self.gram, memory)
+        kind = ShardedLinearGram if isinstance(self.gram, LinearGram) else ShardedGram
+        return kind(self.matrix, self.gram, memory)
+
+    def features(self, rows: Array) -> Features:
+        assert isinstance(self.gram, LinearGram)
+        return ShardedLinearGram(self.matrix, self.gram, 0.0).features(rows, 0.0, self.job.threads)
 
     def row_keys(self) -> Array:
         return np.concatenate(self.matrix.ask_all("keys"))

@@ -68,8 +68,8 @@ def _suits_tasks(client: Client, data: TrainingData, settings: Settings, job: Jo
     matrix: Any = data.matrix
     classes = 0 if data.classes is None else data.classes.size
     values = 2 * matrix.nnz if is_sparse(matrix) else matrix.shape[0] * matrix.shape[1]
-    enough_pairs = classes * (classes - 1) // 2 >= max(2, len(workers(client)))
-    return enough_pairs and values <= COPIED_VALUES and not job.checkpoint
+    machines = classes if settings.multiclass == "ovr" and classes > 2 else classes * (classes - 1) // 2
+    return machines >= max(2, len(workers(client))) and values <= COPIED_VALUES and not job.checkpoint
 
 
 @contextmanager

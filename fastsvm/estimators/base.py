@@ -1,4 +1,4 @@
-"""What the five estimators share: fitting, and a fitted model seen through scikit-learn's attributes."""
+"""What the estimators share: fitting, and a fitted model seen through scikit-learn's attributes."""
 
 import sys
 import warnings
@@ -41,6 +41,7 @@ class BaseSVM(BaseEstimator):
     time_limit: float | None
     warm_start: bool
     client: Any
+    _support_vectors: Matrix | None = None  # where the model stores w in their place
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep a constructor's locals() unchanged, as scikit-learn requires."""
@@ -101,10 +102,17 @@ class BaseSVM(BaseEstimator):
 
     def _adopt(self, model: Model, data: TrainingData) -> None:
         self.model_, self.shape_fit_ = model, data.matrix.shape
+        self._keep_support_vectors(data)
         if self.verbose:
             _print(model.report)
         if message := model.report.warning():
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+    def _keep_support_vectors(self, data: TrainingData) -> None:
+        expansion = self.model_.machines.expansion
+        self._support_vectors = None
+        if expansion is not None and self.model_.scaling is None:
+            self._support_vectors = data.matrix[expansion.vector_numbers].astype(np.float64, copy=False)
 
     def save(self, path: PathLike) -> None:
         """Write the file that `fastsvm predict` and `fastsvm.load` read."""
@@ -138,29 +146,33 @@ class BaseSVM(BaseEstimator):
     @property
     def n_iter_(self) -> Any:
         """The solver's steps; for a classifier, in each machine."""
-        dual = self._model.machines.dual
+        dual = self._model.machines.solved.dual
         assert dual is not None
         return int(dual.steps[0]) if self._model.classes is None else dual.steps
 
     @property
     def support_(self) -> Array:
         """The training row of each support vector."""
-        return self._model.machines.vector_numbers.astype(np.int32)
+        return self._model.machines.solved.vector_numbers.astype(np.int32)
 
     @property
     def n_support_(self) -> Array:
         """How many support vectors each class has."""
-        return self._model.machines.counts.astype(np.int32)
+        return self._model.machines.solved.counts.astype(np.int32)
 
     @property
     def support_vectors_(self) -> Matrix:
         """Grouped by class. Empty for a precomputed kernel."""
+        if self._model.machines.expansion is not None:
+            if self._support_vectors is None:
+                raise AttributeError("This model stores w, and not support_vectors_. They are X[support_].")
+            return self._like_input(self._support_vectors)
         return np.empty((0, 0)) if self._model.kernel.is_precomputed else self._like_input(self._model.machines.vectors)
 
     @property
     def dual_coef_(self) -> Matrix:
         """y alpha for each support vector, in scikit-learn's layout."""
-        return self._like_input(self._sign * self._model.machines.coefficients_by_class().T + 0.0)
+        return self._like_input(self._sign * self._model.machines.solved.coefficients_by_class().T + 0.0)
 
     @property
     def intercept_(self) -> Array:

@@ -1,12 +1,14 @@
 """All that `explain` has to say about a model and a file, and its form as JSON."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fastsvm.explain.machines import Explanations, margin_space
 from fastsvm.explain.margins import ROLES, Columns, margin_table
 from fastsvm.explain.optimality import Audit, audit
 from fastsvm.explain.rows import Rows, read_rows, without_padding
+from fastsvm.explain.stationarity import score_drift
 from fastsvm.fit.formulations import known_parameters
 from fastsvm.model.model import Model
 from fastsvm.runtime.resources import usable_cores
@@ -72,9 +74,10 @@ def investigate(model: Model, path: str | None, options: ReadOptions, n_jobs: in
         return Findings(model, Explanations(model, None, threads), _caveats(model, is_audited=False))
     counts = Counts()
     rows, left_out = read_rows(model, path, options, counts, threads)
-    proof, notes = audit(model, rows), counts.notes()
+    drift = partial(score_drift, model, path, options)
+    proof, notes = audit(model, rows, drift), counts.notes()
     for fewer in without_padding(model, rows) if proof is None and model.fingerprint else ():
-        if proof := audit(model, fewer):
+        if proof := audit(model, fewer, drift):
             notes.append(
                 f"Left out {counted(rows.numbers.size - fewer.numbers.size, 'row')} that training did not use."
             )
@@ -92,7 +95,7 @@ def investigate(model: Model, path: str | None, options: ReadOptions, n_jobs: in
 
 
 def _why_unproved(model: Model) -> str:
-    if model.machines.dual is None:
+    if model.machines.solved.dual is None:
         return f"This {model.report.status} model does not know its training data, so only margins are given."
     return (
         "This is not the training data (the same rows, order, targets and weights), so only margins are given "
@@ -102,7 +105,7 @@ def _why_unproved(model: Model) -> str:
 
 def _caveats(model: Model, is_audited: bool) -> list[str]:
     notes = []
-    if model.machines.dual is None:
+    if model.machines.solved.dual is None:
         notes.append("The model holds no row numbers and no bounds: `row` is only a vector's place in it.")
     elif model.kernel.is_precomputed and not is_audited:
         notes.append("With a precomputed kernel, |w| needs the training matrix as DATA.")
@@ -116,7 +119,7 @@ def _caveats(model: Model, is_audited: bool) -> list[str]:
 
 
 def _settings_json(model: Model) -> dict[str, Any]:
-    names = "kernel", "gamma", "degree", "coef0", "scale", "probability", "decide", "tol"
+    names = "kernel", "gamma", "degree", "coef0", "scale", "loss", "multiclass", "probability", "decide", "tol"
     return {
         "formulation": model.settings.formulation,
         **{name: getattr(model.settings, name) for name in names},

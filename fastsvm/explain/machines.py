@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix, dense
 from fastsvm.fit.formulations.conditions import AT_BOUND
+from fastsvm.model.machines import rest_shares
 from fastsvm.model.model import Model
 from fastsvm.preprocess.scaling import WIDE
 from fastsvm.runtime.threads import Threads
@@ -58,13 +59,17 @@ class Explanations:
         return self.model.machines.count
 
     def __getitem__(self, machine: int) -> Explanation:
-        machines, dual = self.model.machines, self.model.machines.dual
+        machines = self.model.machines
+        dual = machines.solved.dual
         mean, spread = self.model.target_scaling
-        positions, beta = machines.terms.of_machine(machine)
+        positions, beta = machines.solved.terms.of_machine(machine)
         support = positions if dual is None else dual.rows[positions]
         order = support.argsort()
         alpha = np.abs(beta[order])
-        at_bound = None if dual is None else alpha >= AT_BOUND * dual.bounds[positions[order]] / dual.divisors[machine]
+        at_bound = None
+        if dual is not None:
+            shares = rest_shares(machines.sides, self.model.class_weights, machine, dual.classes[positions[order]])
+            at_bound = alpha >= AT_BOUND * dual.bounds[positions[order]] * shares / dual.divisors[machine]
         hyperplane, shift = None, 0.0
         if self.planes is not None:
             hyperplane, shift = _hyperplane(self.model, self.planes[machine : machine + 1])

@@ -39,7 +39,7 @@ def margin_table(model: Model, rows: Rows, norms: Array, vectors: Array | None) 
     if roles is not None:
         columns["role"] = np.array(ROLES[model.settings.task], object)[roles]
     if vectors is not None:
-        coefficients = model.machines.coefficients_by_class()[np.arange(vectors.size), closest[vectors]]
+        coefficients = model.machines.solved.coefficients_by_class()[np.arange(vectors.size), closest[vectors]]
         columns["alpha"] = np.zeros(closest.size)
         columns["alpha"][vectors] = np.abs(coefficients)
     return {"row": rows.numbers} | columns

@@ -4,7 +4,7 @@ Everything follows from the multipliers and the float64 scores f. Each formulati
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastsvm.arrays import Array
 from fastsvm.explain.rows import Rows
 from fastsvm.fit.formulations import Formulation, formulation_of
 from fastsvm.fit.formulations.conditions import AT_BOUND, ROUNDING, Scored
-from fastsvm.model.machines import Dual
+from fastsvm.model.machines import Dual, rest_shares
 from fastsvm.model.model import Model
 from fastsvm.preprocess.fingerprint import fingerprint, row_keys
 from fastsvm.segments import Segments
@@ -55,9 +55,12 @@ class Audit(NamedTuple):
     optimality: Optimality
 
 
-def audit(model: Model, rows: Rows) -> Audit | None:
-    """None unless these are the training rows, under the numbers that they had then."""
-    dual = model.machines.dual
+def audit(model: Model, rows: Rows, drift: Callable[[], Array] | None = None) -> Audit | None:
+    """None unless these are the training rows, under the numbers that they had then.
+
+    A model that stores w needs `drift`, which gives its `stationarity.score_drift`.
+    """
+    dual = model.machines.solved.dual
     if dual is None or rows.numbers.size != model.report.n_samples:
         return None
     vectors = np.searchsorted(rows.numbers, dual.rows).clip(max=rows.numbers.size - 1)
@@ -68,9 +71,14 @@ def audit(model: Model, rows: Rows) -> Audit | None:
     if model.fingerprint and not _is_same_data(model, rows, target, vectors):
         return None
     formulation = formulation_of(model.settings, spread)
-    batches = _scored_machines(model, dual, formulation.bounds(rows.weights), rows, target, vectors)
+    batches = _scored_machines(model, dual, formulation, rows, target, vectors)
     parts = [_check(formulation, scored, model.tolerance) for scored in batches]
     optimality = Optimality._make(map(np.concatenate, zip(*parts, strict=True)))
+    if model.machines.expansion is not None:
+        assert drift is not None
+        violation = optimality.kkt_violation + drift()
+        is_satisfied = optimality.satisfied & (violation <= model.tolerance * (1 + ROUNDING))
+        optimality = optimality._replace(kkt_violation=violation, satisfied=is_satisfied)
     # A precomputed kernel has no fingerprint, but another matrix would give another objective.
     objective = optimality.dual_objective.sum()
     if not model.fingerprint and not math.isclose(objective, model.report.dual_objective, rel_tol=1e-6):
@@ -81,16 +89,18 @@ def audit(model: Model, rows: Rows) -> Audit | None:
 def _is_same_data(model: Model, rows: Rows, target: Array, vectors: Array) -> bool:
     """The fingerprint leaves out the row numbers, which the multipliers are stored by."""
     is_same = fingerprint(rows.keys, target, rows.weights) == model.fingerprint
+    if model.machines.expansion is not None:  # which has no vectors to compare; its drift shows a wrong number
+        return is_same
     return is_same and np.array_equal(rows.keys[vectors], row_keys(model.machines.vectors))
 
 
 def _scored_machines(
-    model: Model, dual: Dual, bounds: Array, rows: Rows, target: Array, vectors: Array
+    model: Model, dual: Dual, formulation: Formulation, rows: Rows, target: Array, vectors: Array
 ) -> Iterator[Scored]:
     """A few machines at a time, each over the rows that take part in it."""
     machines = model.machines
     beta = np.zeros(rows.scores.shape)
-    beta[vectors] = machines.coefficients_by_class()
+    beta[vectors] = machines.solved.coefficients_by_class()
     owners = machines.by_class[rows.codes].ravel()
     by_machine = owners.argsort(kind="stable")
     everyone = Segments(np.bincount(owners, minlength=machines.count))
@@ -99,12 +109,14 @@ def _scored_machines(
         batch = slice(first, min(first + step, machines.count))
         cells = by_machine[everyone.edges[batch.start] : everyone.edges[batch.stop]]
         row, column = np.divmod(cells, rows.scores.shape[1])
+        weights = rows.weights[row] * rest_shares(machines.sides, model.class_weights, owners[cells], rows.codes[row])
         yield Scored(
             segments=Segments(everyone.sizes[batch]),
             y=target[row] if model.classes is None else machines.signs_by_class[rows.codes[row], column],
             f=rows.scores[row, column],
             beta=beta[row, column],
-            bound=bounds[row] / dual.divisors[owners[cells]],
+            bound=formulation.bounds(weights) / dual.divisors[owners[cells]],
+            weight=weights,
             b=machines.intercepts[batch],
         )
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.fit.examples import Fitted, Support
+from fastsvm.model.machines import REST
 from fastsvm.segments import Segments, ranges
 
 Batch: TypeAlias = Array  # the numbers of its machines
@@ -15,14 +16,15 @@ MOST_ROWS = 20_000  # of all its machines together
 
 
 class Members:
-    """The rows that take part in each machine: those of its two classes whose weight is above 0."""
+    """The rows that take part in each machine: those of its two sides whose weight is above 0."""
 
     def __init__(self, sides: Array, codes: Array, weights: Array) -> None:
         self.sides = sides
         self._rows = weights.nonzero()[0]
         self._row_count = weights.size
-        self.sizes = np.array([self._rows.size])
-        if len(sides) > 1:
+        self.sizes = np.full(len(sides), self._rows.size)
+        self.are_all_rows = len(sides) == 1 or bool(sides[0, 0] == REST)
+        if not self.are_all_rows:
             own = codes[self._rows].astype(np.uint16)  # which NumPy sorts by counting
             self._by_class = self._rows[own.argsort(kind="stable")]
             self._class_sizes = np.bincount(own, minlength=sides[-1, 1] + 1)
@@ -32,8 +34,8 @@ class Members:
     def of(self, batch: Batch) -> tuple[Segments, Array]:
         """Each machine's rows, rising."""
         segments = Segments(self.sizes[batch])
-        if len(self.sides) == 1:
-            return segments, self._rows
+        if self.are_all_rows:
+            return segments, self._rows if batch.size == 1 else np.tile(self._rows, batch.size)
         classes = self.sides[batch].ravel()
         rows = self._by_class[ranges(self._class_starts[classes], self._class_sizes[classes])]
         apart = segments.owners * self._row_count  # so that one sort orders each machine's rows

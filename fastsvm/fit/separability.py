@@ -10,6 +10,7 @@ from fastsvm.fit.examples import Examples
 from fastsvm.fit.preparation import Prepared
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import Gram
+from fastsvm.model.machines import REST
 from fastsvm.solver.solution import Solution
 from fastsvm.wording import quoted
 
@@ -42,7 +43,7 @@ def refusal(failure: NoMargin, sides: Array, examples: Examples, gram: Gram, dat
     rows, weights = rows[weights > 0], weights[weights > 0]
 
     names = [quoted(name) for name in data.encoding.spellings or data.classes]
-    first, second = (names[code] for code in sides[failure.machine])
+    first, second = ("the rest" if code == REST else names[code] for code in sides[failure.machine])
     numbers, codes = data.rows[rows], data.target[rows]
     lines = [
         f"  row {number}: class {names[code]}, weight {weight:.12g}"

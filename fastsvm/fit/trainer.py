@@ -1,5 +1,6 @@
-"""Fitting a model: one machine for each pair of classes, or a single one, all over one Gram matrix."""
+"""Fitting a model: one machine for each pair of classes, for each class, or a single one, all over one Gram matrix."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +18,11 @@ from fastsvm.fit.solving import Solver
 from fastsvm.fit.warm_start import Start, WarmStart
 from fastsvm.kernels.cache import is_worth_caching, with_cache
 from fastsvm.kernels.choice import choose_gram
+from fastsvm.kernels.features import Features
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import Gram
-from fastsvm.model.machines import one_against_one, one_against_rest
+from fastsvm.kernels.linear import LinearGram
+from fastsvm.model.machines import rest_shares, sides_for
 from fastsvm.model.model import Model
 from fastsvm.preprocess.duplicates import Duplicates
 from fastsvm.preprocess.fingerprint import fingerprint, row_keys
@@ -29,6 +32,7 @@ from fastsvm.settings import Settings
 from fastsvm.solver.block import SMALL_BLOCK
 
 SMALL_MACHINE = 12_000  # rows; such machines run side by side, and larger ones one after another on all threads
+SMALL_LINEAR_MACHINE = 200_000  # the same for the solver in w, whose factoring and coordinate descent are serial
 BATCHED_MACHINE = 4000  # rows
 CACHES = 8  # that small machines split the memory into. It is not the thread count, on which no result may depend.
 
@@ -57,9 +61,10 @@ class Trainer:
             if self.formulation.has_bounds:
                 self.duplicates = Duplicates.find(data.matrix, lambda: keys, data.target, data.weights)
         self.weights = data.weights if self.duplicates is None else self.duplicates.weights
-        self.sides = one_against_rest(1) if data.classes is None else one_against_one(data.classes.size)
+        self.sides = sides_for(1 if data.classes is None else data.classes.size, data.settings.multiclass)
         self.members = Members(self.sides, data.target, self.weights)
-        self.batches = self.members.batches(self.max_batched_rows())
+        self.batches = self.members.batches(0 if data.settings.is_linear_only else self.max_batched_rows())
+        self._common_gram: Gram | None = None
 
     def fit(self, warm: Model | None = None, settings: Settings | None = None) -> Model:
         """`settings` may differ from those of the data in C, nu, epsilon and when to stop."""
@@ -73,7 +78,9 @@ class Trainer:
             job.tracker.plan(len(self.sides) * (1 + FOLDS if settings.probability else 1))
         fitted = join(self.batches, self.fit_batches(formulation, warm))
         fitted = self._spread_over_copies(fitted, formulation)
-        machines = assemble_machines(data, formulation, self.kernel, self.sides, fitted, self.gram.centre)
+        machines = assemble_machines(
+            data, formulation, self.kernel, self.sides, fitted, self.gram.centre, lambda: self._hyperplanes(fitted)
+        )
         return Model(
             settings=formulation.found_settings(fitted),
             machines=machines,
@@ -93,7 +100,12 @@ class Trainer:
 
     def machine_gram(self, rows: Array, memory: float) -> Gram:
         """For a machine that is alone in its batch, over these rows."""
-        return with_cache(self.gram, rows, memory)
+        return self._common_gram or with_cache(self.gram, rows, memory)
+
+    def features(self, rows: Array) -> Features:
+        """These rows, for a linear kernel."""
+        assert isinstance(self.gram, LinearGram)
+        return self.gram.features(rows, 0.0, self.job.threads)
 
     def row_keys(self) -> Array:
         """A hash of each row."""
@@ -107,6 +119,10 @@ class Trainer:
 
     def max_side_by_side(self) -> int:
         """The most batches to fit at once."""
+        if self.members.are_all_rows and is_worth_caching(self.gram):  # the machines share one cache
+            return 1
+        if self.data.settings.is_linear_only and self.members.sizes.max() <= SMALL_LINEAR_MACHINE:
+            return len(self.batches)
         if self.kernel.function is not None or self.members.sizes.max() > SMALL_MACHINE:
             return 1
         # A batch of several machines can use several threads, which is the more even split unless there are many.
@@ -121,6 +137,8 @@ class Trainer:
         start = self.start_from(warm)
         at_once = self.max_side_by_side() if len(self.batches) > 1 else 1
         if at_once == 1:
+            if self.members.are_all_rows and len(self.sides) > 1 and is_worth_caching(self.gram):
+                self._common_gram = self.machine_gram(self.weights.nonzero()[0], job.memory)
             return [self.fit_batch(batch, formulation, start, job.memory, job.threads) for batch in self.batches]
 
         def fit_one(batch: Batch, threads: Threads) -> Fitted:
@@ -154,7 +172,23 @@ class Trainer:
         if self.data.classes is not None:
             is_positive = target == self.sides[batch, 1].repeat(segments.sizes)
             target = is_positive * 2.0 - 1.0
-        return Examples(segments, rows, target, weights[rows])
+        return Examples(segments, rows, target, self.machine_weights(weights, rows, lambda: batch[segments.owners]))
+
+    def machine_weights(self, weights: Array, rows: Array, machines: Callable[[], Array]) -> Array:
+        """The weights of these rows, each in the machine that `machines` gives for it."""
+        class_weights = self.data.class_weights
+        if len(self.sides) == 1 or not self.members.are_all_rows or class_weights is None:
+            return weights[rows]
+        return weights[rows] * rest_shares(self.sides, class_weights, machines(), self.data.target[rows])
+
+    def _hyperplanes(self, fitted: Fitted) -> list[Matrix]:
+        """w for each machine, summed as the proof summed it."""
+        assert isinstance(self.gram, LinearGram)
+        owners, rows, coefficients = fitted.support
+        order = owners.argsort(kind="stable")
+        machines = np.split(order, owners[order].searchsorted(np.arange(1, len(self.sides))))
+        sums = (self.features(rows[own]).combine(coefficients[own]) for own in machines)
+        return [self.gram.in_matrix_columns(w, self.data.encoding.width) for w in sums]
 
     @cached_property
     def _members_with_copies(self) -> Members:

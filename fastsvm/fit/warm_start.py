@@ -27,14 +27,14 @@ class WarmStart:
         self.model = model
         self.data = data
         self.duplicates = duplicates
-        numbers = model.machines.vector_numbers
+        numbers = model.machines.solved.vector_numbers
         self.rows = np.searchsorted(data.rows, numbers).clip(max=data.rows.size - 1)
         self.is_found = data.rows[self.rows] == numbers
         old_machines = {labels: at for at, labels in enumerate(_labelled(model.machines.sides, model.classes))}
         self.old_machines = [old_machines.get(labels) for labels in _labelled(sides, data.classes)]
 
     def guess(self, batch: Batch, examples: Examples, formulation: Formulation, solver: Solver) -> Array | None:
-        if self.model.machines.dual is None or self.model.settings.task != formulation.settings.task:
+        if self.model.machines.solved.dual is None or self.model.settings.task != formulation.settings.task:
             return None
         has_new_c = formulation.is_penalised and formulation.settings.C != self.model.settings.C
         guesses = []
@@ -45,10 +45,10 @@ class WarmStart:
         return np.concatenate(guesses)
 
     def _old_shares(self, old_machine: int | None, examples: Examples) -> Array:
-        dual = self.model.machines.dual
+        dual = self.model.machines.solved.dual
         if old_machine is None or dual is None:
             return np.zeros(examples.rows.size)
-        positions, coefficients = self.model.machines.terms.of_machine(old_machine)
+        positions, coefficients = self.model.machines.solved.terms.of_machine(old_machine)
         coefficients = coefficients[self.is_found[positions]]
         positions = positions[self.is_found[positions]]
         bounds = dual.bounds[positions] / dual.divisors[old_machine]

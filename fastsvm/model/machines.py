@@ -26,6 +26,22 @@ def one_against_rest(classes: int) -> Array:
     return sides
 
 
+def sides_for(classes: int, multiclass: str) -> Array:
+    """Two classes need only one machine, whatever `multiclass` says."""
+    are_pairs = classes == 2 or (classes > 2 and multiclass == "ovo")
+    return one_against_one(classes) if are_pairs else one_against_rest(classes)
+
+
+def rest_shares(sides: Array, class_weights: Array | None, machines: Array | int, codes: Array) -> Array:
+    """The share of its weight that a row of each class has in each machine.
+
+    A class's weight counts in its own machine, and not where it is one of the rest. That is LIBLINEAR's rule.
+    """
+    if class_weights is None or sides[0, 0] != REST:
+        return np.ones(codes.size)
+    return np.where(sides[machines, 1] == codes, 1.0, 1 / class_weights[codes])
+
+
 @dataclass(frozen=True, eq=False)
 class Dual:
     """What ties the coefficients to the training rows, as the multipliers of the dual problem."""
@@ -46,6 +62,18 @@ class Machines:
     intercepts: Array
     sides: Array  # per machine: the class that a score below 0 means, or REST, and the class of any other score
     dual: Dual | None = None  # None where the vectors are not known to be training rows
+    expansion: "Machines | None" = None  # where the vectors are w: the solver's machines, with vectors of no columns
+
+    def as_w(self, w: Matrix) -> "Machines":
+        """The same linear machines with one vector each. These become their `expansion`."""
+        numbers = np.arange(self.count)
+        terms = Terms.of(self.count, numbers, numbers, np.ones(self.count))
+        return Machines(w, terms, self.intercepts, self.sides, expansion=self)
+
+    @property
+    def solved(self) -> "Machines":
+        """The machines whose terms are the multipliers. Use their `terms` and `dual`, and no vectors or intercepts."""
+        return self.expansion or self
 
     @property
     def count(self) -> int:
@@ -115,6 +143,8 @@ class Machines:
 
     def hyperplanes(self) -> Matrix:
         """For a linear kernel, w for each machine."""
+        if self.expansion is not None:
+            return self.vectors
         if isinstance(self.vectors, np.ndarray):
             return self._dense_hyperplanes(self.vectors)
         from scipy.sparse import csr_array

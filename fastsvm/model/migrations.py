@@ -26,6 +26,7 @@ def _from_format_1(header: dict[str, Any], old: Mapping[str, Array]) -> Contents
     # A model with probabilities predicted the most probable class, and tol was always absolute.
     settings["decide"] = "probable" if settings["probability"] else "scores"
     del settings["class_weight"]
+    settings |= {"loss": "hinge", "intercept_scaling": None, "multiclass": "ovo"}
     report["tolerance"] = None if is_imported else settings["tol"]
     report["kkt_bound"] = None
     header |= {"threshold": 0.0, "positive": None}

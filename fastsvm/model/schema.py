@@ -15,6 +15,7 @@ from fastsvm.errors import ModelError
 from fastsvm.model.archive import require
 from fastsvm.model.machines import Dual, Machines
 from fastsvm.model.model import Model
+from fastsvm.model.packing import pack, unpack
 from fastsvm.model.report import Report, finite_json
 from fastsvm.model.terms import Terms
 from fastsvm.preprocess.encoding import Encoding
@@ -31,6 +32,9 @@ SETTINGS_KEYS = {
     "C": "C",
     "nu": "nu",
     "epsilon": "epsilon",
+    "loss": "loss",
+    "intercept_scaling": "intercept_scaling",
+    "multiclass": "multiclass",
     "scale": "scale",
     "probability": "probability",
     "decide": "decide",
@@ -63,6 +67,8 @@ DUAL_ARRAYS = {
     "divisors": "divisors",
     "steps": "steps",
 }
+# Of a model that stores w, the arrays of its expansion have this before their names, and are packed.
+EXPANSION = "expansion_"
 SCALING_ARRAYS = {"scale_offset": "offset", "scale_factor": "factor", "scale_columns": "columns"}
 MODEL_ARRAYS = {
     "classes": "classes",
@@ -101,6 +107,10 @@ def arrays_of(model: Model) -> dict[str, Array]:
         arrays |= _by_file_name(SPARSE_VECTOR_ARRAYS, machines.vectors)
     if machines.dual is not None:
         arrays |= _by_file_name(DUAL_ARRAYS, machines.dual)
+    if machines.expansion is not None:
+        expansion = _by_file_name(TERM_ARRAYS, machines.expansion.terms)
+        for name, array in (expansion | _by_file_name(DUAL_ARRAYS, machines.expansion.dual)).items():
+            arrays |= pack(EXPANSION + name, array)
     if model.scaling is not None:
         arrays |= _by_file_name(SCALING_ARRAYS, model.scaling)
     if model.classes is not None and model.classes.dtype == object:
@@ -159,6 +169,18 @@ def _read_machines(arrays: Mapping[str, Array], width: int) -> Machines:
         vectors=arrays["vectors"] if "vectors" in arrays else _read_sparse_vectors(arrays, width),
         terms=Terms(**_by_field(TERM_ARRAYS, arrays)),
         dual=Dual(**_by_field(DUAL_ARRAYS, arrays)) if "support" in arrays else None,
+        expansion=_read_expansion(arrays) if f"{EXPANSION}support_values" in arrays else None,
+        **_by_field(MACHINE_ARRAYS, arrays),
+    )
+
+
+def _read_expansion(arrays: Mapping[str, Array]) -> Machines:
+    own = {name: unpack(EXPANSION + name, arrays) for name in (*TERM_ARRAYS, *DUAL_ARRAYS)}
+    own["term_vectors"] = own["term_vectors"].astype(np.uint32)
+    return Machines(
+        vectors=np.empty((own["support"].size, 0)),
+        terms=Terms(**_by_field(TERM_ARRAYS, own)),
+        dual=Dual(**_by_field(DUAL_ARRAYS, own)),
         **_by_field(MACHINE_ARRAYS, arrays),
     )
 

@@ -11,8 +11,10 @@ from fastsvm.kernels.domain import unseen_norms
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.given import call_kernel, spans
 from fastsvm.model.machines import Machines
-from fastsvm.runtime.parallel_loops import shared_sums
+from fastsvm.runtime.parallel_loops import shared, shared_sums
 from fastsvm.runtime.threads import Threads
+
+SMALL_W = 1 << 20  # a sparse w of up to this many places is made dense, however few of them are filled
 
 
 def finite(scores: Array) -> Array:
@@ -72,21 +74,29 @@ class LinearScorer(Scorer):
 
     def _set_w(self, w: Matrix) -> None:
         self.w = w
-        if isinstance(w, np.ndarray):
+        if not isinstance(w, np.ndarray) and w.shape[0] * w.shape[1] <= max(8 * w.nnz, SMALL_W):
+            self.by_feature = w.T.toarray(order="C")
+        elif isinstance(w, np.ndarray):
             self.by_feature = np.ascontiguousarray(w.T)
         else:
             self.used = np.unique(w.indices)
             self.by_feature = compact(w, self.used).T.tocsr()
 
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
-        if not isinstance(self.w, np.ndarray):
+        if not isinstance(self.by_feature, np.ndarray):
             products = dense(compact(csr(matrix), self.used) @ self.by_feature)
-        elif isinstance(matrix, np.ndarray):  # not BLAS, whose rounding depends on the batch
+        elif isinstance(matrix, np.ndarray) and isinstance(
+            self.w, np.ndarray
+        ):  # not BLAS, whose rounding depends on the batch
             products = np.empty((len(matrix), len(self.w)))
             rows = read_only(matrix.astype(np.float64, copy=False))
             threads.run(_multiply, len(rows), 2 + 0.15 * self.w.size, rows, self.w, self.by_feature, products)
         else:
-            products = matrix @ self.by_feature
+            rows = csr(matrix)
+            products = np.zeros((rows.shape[0], self.intercepts.size))
+            row_ns = 5 + (1 + 0.3 * self.intercepts.size) * rows.nnz / max(1, len(products))
+            entries = map(read_only, (rows.indptr, rows.indices, rows.data))
+            threads.run(_multiply_sparse, len(products), row_ns, *entries, self.by_feature, products)
         return np.add(products, self.intercepts, order="C")
 
     def of_machines(self, machines: Array) -> Self:
@@ -125,3 +135,24 @@ def _multiply(start: int, stop: int, _: int, rows: Array, w: Array, by_feature: 
             value = rows[row, feature]
             for machine in range(machines):
                 out[row, machine] += value * by_feature[feature, machine]
+
+
+@shared
+def _multiply_sparse(
+    start: int, stop: int, _: int, starts: Array, columns: Array, values: Array, by_feature: Array, out: Array
+) -> None:
+    """out += rows @ by_feature, for rows in CSR."""
+    for row in range(start, stop):
+        entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+        scores = out[row]
+        if scores.size == 1:  # the sum can then stay in a register
+            total = 0.0
+            for entry in entries:
+                total += values[entry] * by_feature[np.uint64(columns[entry]), 0]
+            scores[0] += total
+            continue
+        for entry in entries:
+            value = values[entry]
+            weights = by_feature[np.uint64(columns[entry])]
+            for machine in range(scores.size):
+                scores[machine] += value * weights[machine]

@@ -24,6 +24,7 @@ def check_model(model: Model) -> None:
     require(all(map(math.isfinite, model.target_scaling)) and model.target_scaling[1] > 0, "target_scaling")
     _check_vectors(model)
     _check_machines(model.machines, _check_classes(model))
+    _check_expansion(model)
     _check_report(model)
     _check_operating_point(model)
     if model.typical_row is not None:
@@ -83,6 +84,17 @@ def _check_machines(machines: Machines, classes: int) -> None:
         _check_dual(machines.dual, machines)
 
 
+def _check_expansion(model: Model) -> None:
+    machines = model.machines
+    if machines.expansion is not None:
+        require(model.kernel.has_hyperplane and machines.dual is None, "expansion")
+        own_terms = machines.expansion.as_w(machines.vectors).terms
+        require(
+            machines.vector_count == machines.count and all(map(np.array_equal, machines.terms, own_terms)), "terms"
+        )
+        _check_machines(machines.expansion, machines.class_count)
+
+
 def _check_dual(dual: Dual, machines: Machines) -> None:
     per_vector, per_machine = (machines.vector_count,), (machines.count,)
     _check("support", dual.rows, np.int64, per_vector, least=0)
@@ -118,8 +130,10 @@ def _check_scaling(scaling: Scaling, width: int) -> None:
 def _check_report(model: Model) -> None:
     report = model.report
     require(report.status in (*FIT_STATUSES, *UNPROVED_STATUSES), "report")
-    require(report.is_from_solver == (model.machines.dual is not None), "report")
+    require(report.is_from_solver == (model.machines.solved.dual is not None), "report")
     figures = report.dual_objective, report.kkt_violation, report.kkt_bound, report.tolerance, report.duality_gap
     require(all(type(figure) in (int, float) for figure in (*figures, report.seconds)), "report")
     require(all(type(count) is int for count in (report.n_samples, report.n_features, report.n_support)), "report")
-    require((report.n_features, report.n_support) == (model.encoding.width, model.machines.vector_count), "report")
+    require(
+        (report.n_features, report.n_support) == (model.encoding.width, model.machines.solved.vector_count), "report"
+    )

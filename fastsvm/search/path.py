@@ -65,8 +65,9 @@ class PathTrainer(Trainer):
             return self.last_two[key][-1][1]
         fitted = super().fit_batch(batch, formulation, start, memory, threads)
         self.last_two[key] = [*self.last_two.get(key, [])[-1:], (settings.C, fitted)]
-        _, rows, coefficients = fitted.support
-        are_free = (abs(coefficients) < (1 - 1e-9) * formulation.bounds(self.weights[rows])).all()
+        owners, rows, coefficients = fitted.support
+        weights = self.machine_weights(self.weights, rows, lambda: batch[owners])
+        are_free = (abs(coefficients) < (1 - 1e-9) * formulation.bounds(weights)).all()
         # The folds behind probabilities may have an alpha on its bound where the whole machine has none.
         if formulation.is_penalised and are_free and not settings.probability and fitted.statuses.max() == CONVERGED:
             self.final_since[key] = settings.C

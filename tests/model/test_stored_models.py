@@ -50,7 +50,7 @@ def test_every_format_and_formulation_is_stored():
     paths = sorted(MODELS.glob("*.npz"))
     assert sorted(path.stem for path in paths) == NAMES
     assert {header_of(path)["format"] for path in paths} == set(range(1, FORMAT + 1))
-    assert len({load(path).settings.formulation for path in paths}) == 6
+    assert len({load(path).settings.formulation for path in paths}) == 8
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -46,6 +46,10 @@ def explanation_lines(findings: Findings, top: int) -> list[str]:
     return [line for section in sections if section for line in ("", *section)][1:]
 
 
+def _kind(model: Model) -> str:
+    return "pairs" if model.machines.are_pairs else "machines"
+
+
 def _figure(value: object) -> str:
     if not isinstance(value, float):
         return str(value)
@@ -130,7 +134,7 @@ def _many_machines(findings: Findings, top: int) -> list[list[str]]:
         names.append("KKT violation")
         for line, violation in zip(lines, findings.audit.optimality.kkt_violation[numbers], strict=True):
             line.append(f"{violation:.3g}")
-    title = f"{count:,} pairs, each positive for its second class; margins {SPACES[margin_space(model)]}"
+    title = f"{count:,} {_kind(model)}, each positive for its second class; margins {SPACES[margin_space(model)]}"
     if count > top:
         title += ", narrowest first"
     sections = [_cut_table(title, names, lines, count)]
@@ -145,13 +149,13 @@ def _many_machines(findings: Findings, top: int) -> list[list[str]]:
 
 
 def _shared_vectors(model: Model, top: int) -> list[str]:
-    machines = model.machines
+    machines = model.machines.solved
     order = machines.vector_numbers.argsort()
     alpha = np.abs(machines.coefficients_by_class()[order])
     columns: dict[str, Sequence[object] | Array] = {
         "row": machines.vector_numbers[order],
         "label": np.array(model.labels, object)[machines.vector_classes[order]],
-        "pairs": np.count_nonzero(alpha, axis=1),
+        _kind(model): np.count_nonzero(alpha, axis=1),
         "largest alpha": alpha.max(axis=1),
     }
     return _listing(counted(order.size, "support vector"), columns, _by_size(alpha.sum(axis=1)), top)
@@ -170,9 +174,12 @@ def _proof(model: Model, optimality: Optimality) -> list[str]:
     proof = optimality.to_json()
     has_bounds = formulation_of(model.settings).has_bounds
     cases = ["alpha = 0", "alpha free", "alpha at bound"] if has_bounds else ["alpha = 0", "alpha > 0"]
+    demands = DEMANDS[model.settings.task]
+    if model.settings.loss != "hinge":
+        demands = (demands[0], demands[1] + (" + alpha/2C" if model.is_regression else " - alpha/2C"), "")
     conditions = [
         (case, demand, f"{proof['conditions'][name]['rows']:,}", f"{proof['conditions'][name]['worst']:.3g}")
-        for case, demand, name in zip(cases, DEMANDS[model.settings.task], CONDITIONS, strict=False)
+        for case, demand, name in zip(cases, demands, CONDITIONS, strict=False)
     ]
     figures = [
         ("Constraints", f"equality off by {proof['equality_residual']:.3g}, bounds by {proof['bound_excess']:.3g}"),
@@ -182,7 +189,7 @@ def _proof(model: Model, optimality: Optimality) -> list[str]:
         ("Duality gap", f"{proof['duality_gap']:.3g}"),
     ]
     lines = [*table([("where", "needs", "rows", "worst miss"), *conditions], left=2), *table(figures, left=2)]
-    scope = ", over all pairs" if model.machines.count > 1 else ""
+    scope = f", over all {_kind(model)}" if model.machines.count > 1 else ""
     verdict = "hold" if proof["satisfied"] else "DO NOT hold"
     title = f"Recomputed from the file{scope}: the KKT conditions {verdict} within tol {model.tolerance:.3g}"
     return [title, *(f"  {line}" for line in lines)]

@@ -16,7 +16,8 @@ def describe(model: "Model") -> list[str]:
         sizes = f"{counted(report.n_samples, 'row')}, {counted(report.n_features, 'feature')}"
         rows.append(("Data", f"{sizes}, {_scaling(model)}"))
     rows.append(("Model", f"{_formulation(model)}; {_kernel(model)}"))
-    rows.append(("Support", counted(report.n_support, "vector")))
+    stored = "" if model.machines.expansion is None else "; the model stores w in their place"
+    rows.append(("Support", counted(report.n_support, "vector") + stored))
     if report.is_from_solver:
         proof = f"KKT violation {report.kkt_violation:.3g} (tol {report.tolerance:.3g})"
         rows.append(("Status", f"{report.status} in {report.seconds:.2f} s, {proof}"))
@@ -50,6 +51,12 @@ def _formulation(model: "Model") -> str:
 
     parts = [model.settings.formulation]
     parts += [f"{name} = {value:g}" for name, value in known_parameters(model).items()]
+    if model.settings.loss != "hinge":
+        parts.append("squared loss")
+    if model.settings.intercept_scaling is not None:
+        parts.append("penalised intercept" if model.settings.intercept_scaling else "no intercept")
+    if model.machines.count > 1 and not model.machines.are_pairs:
+        parts.append("one against the rest")
     if model.settings.probability:
         parts.append("deciding by probabilities" if model.settings.decide == "probable" else "with probabilities")
     return ", ".join(parts)

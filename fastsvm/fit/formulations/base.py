@@ -25,8 +25,8 @@ class Formulation(ABC):
     """A reduction to the solver's one quadratic programme, and back. It works on a batch of machines at a time."""
 
     parameters: ClassVar[tuple[str, ...]]  # those of C, nu and epsilon that it has
-    sums_to_zero: ClassVar[bool] = True  # whether beta does, so that moving the origin changes only the intercept
-    has_bounds: ClassVar[bool] = True  # whether alpha has an upper bound, so that weights matter
+    sums_to_zero: bool = True  # whether beta does, so that moving the origin changes only the intercept
+    has_bounds: bool = True  # whether alpha has an upper bound, which equal rows can then share
     has_fixed_mass: ClassVar[bool] = False  # whether the sum of alpha is fixed by the weights of all rows
     default_scale: ClassVar[str | None] = None  # None leaves it to the data
 

@@ -26,6 +26,7 @@ class Scored(NamedTuple):
     f: Array  # the float64 scores
     beta: Array
     bound: Array  # of alpha = |beta|
+    weight: Array
     b: Array  # per machine
 
     def total(self, values: Array) -> Array:

@@ -32,6 +32,9 @@ class NuSvc(Formulation):
         """
         assert data.classes is not None and data.class_weights is not None
         totals = np.bincount(data.target, data.weights)
+        if self.settings.multiclass == "ovr" and totals.size > 2:
+            self._check_against_rest(data, totals)
+            return
         largest = _largest_nu(totals)
         if self.nu <= largest * (1 + 1e-12):
             return
@@ -44,6 +47,18 @@ class NuSvc(Formulation):
         if self.nu > _largest_nu(totals / data.class_weights):
             raise DataError(f"The specified nu is infeasible: {cause}. Lower nu, or balance the class weights.")
         warnings.warn(f"With the class weights, {cause}. That is used for them.", stacklevel=2)
+
+    def _check_against_rest(self, data: Prepared, totals: Array) -> None:
+        assert data.classes is not None and data.class_weights is not None
+        unweighted = totals / data.class_weights
+        rest = unweighted.sum() - unweighted
+        largest = 2 * np.minimum(totals, rest) / (totals + rest)
+        if self.nu > largest.min() * (1 + 1e-12):
+            name = quoted(data.classes.tolist()[largest.argmin()])
+            raise DataError(
+                f"The specified nu is infeasible: for class {name} against the rest, "
+                f"it can be at most {largest.min():.4g}. Lower nu, or use pairs of classes."
+            )
 
     def bounds(self, weights: Array) -> Array:
         return weights

@@ -20,7 +20,7 @@ from fastsvm.solver.linear.lagrangian import Effort, Lagrangian
 from fastsvm.solver.linear.problem import LinearProblem
 from fastsvm.solver.linear.proof import prove
 from fastsvm.solver.problem import NO_NORMALISATION, Problem
-from fastsvm.solver.solution import MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Solution, Stopping, judge
+from fastsvm.solver.solution import CONVERGED, MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Solution, Stopping, judge
 
 # docs/linear.md has the measurements behind these three.
 LEAST_VARIABLES = 2500  # for a problem that the rounds can solve too
@@ -34,6 +34,8 @@ FREE_PER_COLUMN = 20  # a sample's band is narrowed until it holds no more varia
 NARROWING = 8.0  # of the band, from one minimisation to the next
 MOST_NARROWINGS = 25
 ACCURACY = 0.1  # of a minimisation, as a share of the last distance moved
+TINY = 10_000  # values; so small a problem is taken on to TINY_GOAL, which costs about a millisecond
+TINY_GOAL = 1e-10
 WARM_GAP = 0.02  # a start is worth going on from if its duality gap is within this share of its objective
 
 
@@ -72,6 +74,7 @@ class _Driver:
         self.effort = Effort(problem.samples.size, stopping.step_limit)
         self.goal = float(stopping.tol)
         self.is_late = False
+        self.is_tiny = stopping.proof and problem.samples.size * self.features.width <= TINY
 
     def solve(self) -> Solution:
         start = self._first_beta()
@@ -83,7 +86,10 @@ class _Driver:
         while True:
             self._converge(lagrangian)
             proved = self._prove(self.problem.balanced(lagrangian.multipliers.beta()))
-            if self._status(proved, UNFINISHED) != UNFINISHED:
+            status = self._status(proved, UNFINISHED)
+            if status == CONVERGED and self.is_tiny:
+                return self._solution(self._further(lagrangian, proved))
+            if status != UNFINISHED:
                 return self._solution(proved)
             if best is not None and not proved.stats.violation < 0.7 * best.stats.violation:
                 return self._solution(min(best, proved, key=lambda one: one.stats.noisy_violation))
@@ -91,12 +97,19 @@ class _Driver:
             self.goal /= 10
             lagrangian.recombine()
 
+    def _further(self, lagrangian: Lagrangian, proved: _Proved) -> _Proved:
+        """A few more steps usually settle which variables are free, and then give the optimum but for rounding."""
+        self.goal = min(self.goal, TINY_GOAL)
+        self._converge(lagrangian)
+        better = self._prove(self.problem.balanced(lagrangian.multipliers.beta()))
+        return min(proved, better, key=lambda one: one.stats.noisy_violation)
+
     def _first_beta(self) -> Array:
         """With many columns, coordinate descent usually finishes before a Newton system could be factored."""
         features, problem = self.features, self.problem
         stored_values = problem.samples.size * features.entries
         is_wide = features.width > MOST_FACTORED or features.width**3 > FACTORING_PER_ENTRY * stored_values
-        if not is_wide or problem.sums_to_zero or not isinstance(features, LocalFeatures):
+        if self.is_tiny or not is_wide or problem.sums_to_zero or not isinstance(features, LocalFeatures):
             return problem.start
         return descend(features, problem, self.goal / 2, self.effort, self._observe)
 

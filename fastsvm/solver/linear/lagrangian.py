@@ -7,8 +7,8 @@ Each variable has the error z . w + linear, and from it a multiplier:
 The Lagrangian is convex and piecewise quadratic in w, with the gradient penalty * w - Z' beta(w). Its Hessian comes
 from the free variables alone: those whose error lies in a band of width 1 / sigma.
 
-For a squared loss, the centre is 0, sigma is 1 and the rate is 1 / ridge, and the minimum is the optimum. For the hinge,
-the rate is the distance between the bounds, and the minimum's beta becomes the next centre until it stays put.
+For a squared loss, the centre is 0, sigma is 1 and the rate is 1 / ridge, and the minimum is the optimum. For the
+hinge, the rate is the distance between the bounds, and the minimum's beta becomes the next centre until it stays put.
 
 The unclipped values, the pulls, are updated by each step and never recomputed from w. So beta keeps its precision
 even where one rounding in w would move every error.

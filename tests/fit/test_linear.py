@@ -1,0 +1,154 @@
+"""The solver in w, against a general QP solver, LIBLINEAR and the reference KKT check."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import svm
+from sklearn.utils.estimator_checks import check_estimator
+
+from fastsvm import SVC, SVR, LinearSVC, LinearSVR, SettingsError, load
+from fastsvm.explain.findings import investigate
+from fastsvm.fit import assembly
+from fastsvm.fit.job import Job
+from fastsvm.fit.preparation import TrainingData
+from fastsvm.fit.trainer import fit
+from fastsvm.settings import Settings
+from fastsvm.tables.dataset import read_dataset
+from fastsvm.tables.options import ReadOptions, Roles
+from tests import reference
+from tests.examples import blobs
+
+
+def awkward(kind, rows=120):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(rows, 400 if kind == "wide" else 5))
+    score = x[:, 0] - x[:, 1] + 0.5
+    y = np.sign(score if kind == "separable" else score + rng.normal(size=rows))
+    if kind == "unscaled":
+        x = x * [1e3, 1, 1e-3, 30, 1] + [0, 100, 0, 0, 5]
+    if kind == "collinear":
+        x = np.c_[x, x[:, 0], x[:, 1] + x[:, 2], np.ones(rows)]
+    return x, y
+
+
+def primal(estimator, x, y, power):
+    w = np.append(estimator.coef_, estimator.intercept_)
+    return w @ w / 2 + estimator.C * (np.maximum(1 - y * estimator.decision_function(x), 0) ** power).sum()
+
+
+@pytest.mark.parametrize("power", [1, 2])
+@pytest.mark.parametrize("kind", ["plain", "unscaled", "collinear", "separable", "wide"])
+def test_the_objective_is_that_of_a_qp_solver(kind, power):
+    x, y = awkward(kind)
+    C = 100.0 if kind == "separable" else 1.0
+    fitted = LinearSVC(C=C, loss="hinge" if power == 1 else "squared_hinge", tol=1e-6).fit(x, y)
+    rows, width = len(x), x.shape[1] + 1
+    quadratic = np.diag(np.r_[np.ones(width), np.full(rows, 2 * C * (power - 1))])
+    linear = np.r_[np.zeros(width), np.full(rows, C * (2 - power))]
+    margins = np.c_[-y[:, None] * np.c_[x, np.ones(rows)], -np.eye(rows)]
+    inequalities = np.vstack([margins, np.c_[np.zeros((rows, width)), -np.eye(rows)]])
+    _, best = reference.solve_qp(quadratic, linear, [], [], inequalities, np.r_[-np.ones(rows), np.zeros(rows)])
+    assert fitted.report_.status == "converged"
+    assert fitted.report_.dual_objective == pytest.approx(best, rel=1e-7)
+    assert primal(fitted, x, y, power) == pytest.approx(best, rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize(
+    "more", [{}, {"fit_intercept": False}, {"intercept_scaling": 3, "class_weight": {0: 3.0, 2: 0.5}}]
+)
+def test_classes_against_the_rest_agree_with_liblinear(loss, more):
+    x, y = blobs(150, 4, 3, spread=2)
+    ours = LinearSVC(loss=loss, tol=1e-8, **more).fit(x, y)
+    theirs = svm.LinearSVC(loss=loss, tol=1e-9, dual=True, max_iter=10**7, random_state=0, **more).fit(x, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(x), atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
+def test_regression_agrees_with_liblinear(loss, rng):
+    x = rng.normal(size=(200, 4))
+    y = x[:, 0] + 2 + rng.normal(size=200)
+    ours = LinearSVR(loss=loss, epsilon=0.2, tol=1e-8).fit(x, y)
+    theirs = svm.LinearSVR(loss=loss, epsilon=0.2, tol=1e-11, dual=True, max_iter=10**7, random_state=0).fit(x, y)
+    np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_sparse_text_agrees_with_liblinear(loss, rng):
+    x = sparse.random_array((400, 5000), density=0.01, format="csr", rng=rng)
+    y = np.arange(400) % 3
+    ours = LinearSVC(loss=loss, tol=1e-7).fit(x, y)
+    theirs = svm.LinearSVC(loss=loss, tol=1e-9, max_iter=10**6, random_state=0).fit(x, y)
+    np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [SVC, SVR])
+@pytest.mark.parametrize("kind", ["plain", "unscaled", "collinear", "separable"])
+def test_many_rows_pass_the_kkt_check_on_any_number_of_threads(estimator, kind, rng):
+    x, y = awkward(kind, 60_000)
+    target = y if estimator is SVC else y + x[:, 4]
+    weights = rng.uniform(0.001, 0.1, len(y))
+    one, two = (estimator(kernel="linear", n_jobs=count).fit(x, target, weights) for count in (1, 2))
+    centred = x - x.mean(axis=0)
+    violation, objective = reference.score(
+        one, target, lambda rows, support, beta: centred[rows] @ (beta @ centred[support]), weights
+    )
+    assert one.report_.status == "converged" and violation <= 1e-3
+    assert one.report_.dual_objective == pytest.approx(objective, rel=1e-8)
+    assert np.max(one.n_iter_) < 1000  # passes, where SMO would need a step for each support vector
+    assert np.array_equal(one.dual_coef_, two.dual_coef_)
+
+
+@pytest.mark.parametrize("estimator", [LinearSVC(), LinearSVR()])
+def test_scikit_learns_checks_pass(estimator):
+    check_estimator(estimator)
+
+
+@pytest.mark.parametrize("given", [{"penalty": "l1"}, {"multi_class": "crammer_singer"}])
+def test_other_objectives_are_refused(given):
+    with pytest.raises(SettingsError, match="is not supported"):
+        LinearSVC(**given).fit(*blobs(20))
+
+
+def test_a_kernel_machine_against_the_rest_is_the_two_class_one():
+    x, y = blobs(900, 300, 3, spread=12)
+    model = fit(SVC()._training_data(x, y, None), Settings(gamma=1e-5, multiclass="ovr", tol=1e-7), Job())
+    for code in range(3):
+        expected = svm.SVC(gamma=1e-5, tol=1e-7).fit(x, y == code).decision_function(x)
+        np.testing.assert_allclose(model.decision_function(x)[:, code], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+@pytest.mark.parametrize("loss", ["hinge", "squared-hinge"])
+@pytest.mark.parametrize("scaling", [None, 0.0, 2.0])
+def test_explain_proves_a_saved_w_and_no_other(task, loss, scaling, tmp_path, monkeypatch):
+    monkeypatch.setattr(assembly, "MOST_VECTOR_BYTES", 0)
+    x, y = blobs(200, 3, 3, spread=2)
+    path = str(tmp_path / "rows.csv")
+    np.savetxt(path, np.c_[x, y], delimiter=",", header="a,b,c,label", comments="", fmt="%.6g")
+    more = {"multiclass": "ovr", "class_weight": "balanced", "probability": True} if task == "classify" else {}
+    data = TrainingData.of(read_dataset(path, ReadOptions(), Roles(task=task)))
+    settings = Settings(task, "linear", loss=loss, intercept_scaling=scaling, tol=1e-6, **more)
+    fit(data, settings, Job()).save(tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
+    assert model.machines.vector_count == model.machines.count < model.report.n_support
+    proof = investigate(model, path, ReadOptions()).to_json()["recomputed"]
+    assert proof["satisfied"]
+    assert proof["dual_objective"] == pytest.approx(model.report.dual_objective, rel=1e-8)
+    assert proof["primal_objective"] == pytest.approx(model.report.dual_objective, rel=1e-5)
+    model = load(tmp_path / "model.npz")
+    model.machines.vectors[0, 0] += 1e-3
+    assert investigate(model, path, ReadOptions()).is_disproved
+
+
+def test_the_command_says_that_a_model_stores_w(tmp_path):
+    x, y = blobs(100, 3, 3)
+    LinearSVC().fit(x, y).save(path := tmp_path / "model.npz")
+    command = [sys.executable, "-m", "fastsvm", "explain", str(path)]
+    assert "stores w" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert json.loads(subprocess.check_output([*command, "--json"]))["settings"]["loss"] == "squared-hinge"
