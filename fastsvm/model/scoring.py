@@ -85,9 +85,8 @@ class LinearScorer(Scorer):
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
         if not isinstance(self.by_feature, np.ndarray):
             products = dense(compact(csr(matrix), self.used) @ self.by_feature)
-        elif isinstance(matrix, np.ndarray) and isinstance(
-            self.w, np.ndarray
-        ):  # not BLAS, whose rounding depends on the batch
+        elif isinstance(matrix, np.ndarray) and isinstance(self.w, np.ndarray):
+            # Not BLAS, whose rounding depends on the batch.
             products = np.empty((len(matrix), len(self.w)))
             rows = read_only(matrix.astype(np.float64, copy=False))
             threads.run(_multiply, len(rows), 2 + 0.15 * self.w.size, rows, self.w, self.by_feature, products)
