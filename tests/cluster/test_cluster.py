@@ -302,3 +302,13 @@ def test_another_version_on_a_worker(client):
             SVC(client=client).fit(*blobs(60))
     finally:
         client.run(install, fastsvm.__version__)
+
+
+@pytest.mark.parametrize("estimator", [SVC(kernel="linear"), fastsvm.LinearSVC(), fastsvm.LinearSVR()])
+def test_the_solver_in_w_takes_its_passes_on_the_shards(client, estimator):
+    x, y = blobs(6000, 5, spread=3)
+    local = clone(estimator).fit(x, y)
+    sharded = clone(estimator).set_params(client=client).fit(x, y)
+    assert sharded.report_.status == "converged" and np.max(sharded.n_iter_) < 1000
+    assert sharded.report_.dual_objective == pytest.approx(local.report_.dual_objective, rel=1e-7)
+    np.testing.assert_allclose(sharded.coef_, local.coef_, atol=1e-3)

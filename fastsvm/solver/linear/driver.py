@@ -22,7 +22,7 @@ from fastsvm.solver.linear.proof import prove
 from fastsvm.solver.problem import NO_NORMALISATION, Problem
 from fastsvm.solver.solution import CONVERGED, MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Solution, Stopping, judge
 
-# docs/linear.md has the measurements behind these three.
+# These three follow from the methods' costs, and have not been tuned.
 LEAST_VARIABLES = 2500  # for a problem that the rounds can solve too
 VARIABLES_PER_SQUARED_COLUMN = 0.1  # and as many as this
 FACTORING_PER_ENTRY = 1000  # coordinate descent goes first where columns^3 is over this many times the stored values
