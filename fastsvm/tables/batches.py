@@ -20,9 +20,10 @@ from fastsvm.tables.columns.labels import UNKNOWN, read_weights, target_codes, t
 from fastsvm.tables.columns.matching import Match, match_columns
 from fastsvm.tables.columns.names import Names
 from fastsvm.tables.columns.notation import MISSING_NUMBER
-from fastsvm.tables.columns.totals import without_closing_rows
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.io.readers import is_path, memory_table, read_table, refuse_table_options
+from fastsvm.tables.held_back import without_totals
+from fastsvm.tables.io.guards import refuse_doubtful_points
+from fastsvm.tables.io.readers import is_path, memory_table, read_memory, read_table, refuse_table_options
 from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.table import Chunk, Table
@@ -57,12 +58,12 @@ def read_batches(
 
     `data` is a path, or a table in memory.
 
-    With the target, or with `skip_totals`, closing rows are left out as in training. The model's `classes` tell
+    With the target, or with `skip_totals`, rows of totals are left out as in training. The model's `classes` tell
     whether a column can be the target.
     """
     with open_source(data, options) if is_path(data) else nullcontext() as source:
         if source is None:
-            table = memory_table(data, (*encoding.missing, *options.missing))
+            table = read_memory(data, options, encoding)
             batches = table_batches(table, encoding, counts, keep, with_target, most_rows, classes, skip_totals)
         elif source.format == "libsvm":
             refuse_table_options(source.name, [*(name for name in keep if name != "label"), *options.missing])
@@ -83,7 +84,7 @@ def encode_table(table: Any, encoding: Encoding, counts: Counts | None = None, c
     chunk = next(table.chunks)
     match = match_columns(table, chunk, encoding, classes, with_target=False)
     mended.remarks += table.notes
-    matrix = build_matrix(match.columns, _values(table, chunk, match), encoding.sparse, mended)
+    matrix = build_matrix(match.columns, _values(table, chunk, match, encoding), encoding.sparse, mended)
     if counts is None:
         for note in mended.notes():
             warnings.warn(note, stacklevel=_USERS_FRAME)
@@ -109,9 +110,14 @@ def _with_known_labels(batches: Iterator[Batch], classes: Array) -> Iterator[Bat
         )
 
 
-def _values(table: Table, chunk: Chunk, match: Match) -> list[Values]:
-    pairs = zip(match.positions, match.columns, strict=True)
-    return [read_column(table.cells(chunk, position), column) for position, column in pairs]
+def _values(table: Table, chunk: Chunk, match: Match, encoding: Encoding) -> list[Values]:
+    values = []
+    for position, column in zip(match.positions, match.columns, strict=True):
+        cells = table.cells(chunk, position)
+        if encoding.decimal == "," and table.notation.decimal is None and column.fills and cells.is_text:
+            refuse_doubtful_points(cells)
+        values.append(read_column(cells, column))
+    return values
 
 
 def _spans(rows: int, encoding: Encoding, most_rows: int) -> list[slice]:
@@ -131,13 +137,15 @@ def table_batches(
     skip_totals: bool = False,
 ) -> Iterator[Batch]:
     """As `read_batches`, from a table that is open."""
-    chunks = without_closing_rows(table) if with_target or skip_totals else table.chunks
+    chunks = table.chunks
+    if (with_target or skip_totals) and not table.keep_totals:
+        chunks = without_totals(table, _likely_target(table, encoding), counts)
     first = next(chunks)
     match = match_columns(table, first, encoding, classes, with_target)
     names = Names(table.source, table.names)
     kept_at = [names.require(name, "for --keep") for name in keep]
     for chunk in chain([first], chunks):
-        values = _values(table, chunk, match)
+        values = _values(table, chunk, match, encoding)
         kept = {table.names[at]: chunk.columns[at] for at in kept_at}
         target = weights = None
         if with_target and match.target is not None:
@@ -152,6 +160,12 @@ def table_batches(
                 None if weights is None else weights[rows],
             )
     counts.remarks += table.notes
+
+
+def _likely_target(table: Table, encoding: Encoding) -> int | None:
+    """Its position, before the columns are matched."""
+    names = table.names if table.header and encoding.header else encoding.places
+    return Names(table.source, names).find(encoding.target_name) if encoding.target_name else None
 
 
 def _weights(cells: Cells, target: Cells) -> Array:

@@ -14,6 +14,7 @@ class Counts:
     first_unseen: tuple[str, str] | None = None  # column, category
     wordless: Counter[str] = field(default_factory=Counter)  # texts without a word of training, by column
     beyond: int = 0  # values in LIBSVM text past the last feature of training
+    totals: int = 0  # rows that were left out as such; the remarks name them
     remarks: list[str] = field(default_factory=list)  # from the reader
 
     def notes(self) -> list[str]:

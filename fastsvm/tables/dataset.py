@@ -13,7 +13,7 @@ from fastsvm.tables.columns.labels import Target, read_target
 from fastsvm.tables.columns.time_order import TimeOrder
 from fastsvm.tables.columns.words import Bags
 from fastsvm.tables.counts import Counts
-from fastsvm.tables.io.readers import is_path, memory_table, read_table, refuse_table_options
+from fastsvm.tables.io.readers import is_path, read_memory, read_table, refuse_table_options
 from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions, Roles, Task
 from fastsvm.tables.table import Table
@@ -88,12 +88,12 @@ class Dataset:
 def read_dataset(data: Any, options: ReadOptions, roles: Roles) -> Dataset:
     """Read a training file of any format, or a table in memory. `notes` says what was left out or deserves a look."""
     if not is_path(data):
-        return table_dataset(memory_table(data, options.missing), roles)
+        return table_dataset(read_memory(data, options), roles)
     with open_source(data, options) as source:
         if source.format == "libsvm":
             refuse_table_options(source.name, [*roles.named(), *options.missing])
             return _from_libsvm(source.content, roles.task)
-        return table_dataset(read_table(source, options, roles.named()), roles)
+        return table_dataset(read_table(source, options, roles), roles)
 
 
 def _from_libsvm(text: Text, task: Task | None) -> Dataset:

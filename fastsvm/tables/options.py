@@ -26,6 +26,7 @@ class ReadOptions:
     quotes: bool | None = None  # whether " encloses cells, even those that hold whole lines
     header_rows: int | None = None  # the names, and any rows of units or types below them
     sheet: str | None = None
+    keep_totals: bool = False  # whether rows that look like totals are data
 
     def __post_init__(self) -> None:
         if self.format not in (None, *get_args(Format)):

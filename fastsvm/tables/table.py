@@ -44,6 +44,7 @@ class Table:
     index: frozenset[int] = frozenset()  # columns that the file declares to be row labels
     nominal: frozenset[int] = frozenset()  # columns that the file declares to be categories
     target_is_last: bool = False  # whether the format has that convention
+    keep_totals: bool = False  # as in ReadOptions
 
     def cells(self, chunk: Chunk, position: int) -> Cells:
         if position not in chunk.cells:

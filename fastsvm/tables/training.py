@@ -11,24 +11,25 @@ from fastsvm.limits import MAX_DENSE_COLUMNS, MAX_WORDS
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
 from fastsvm.tables.columns.cells import Cells, Coded
+from fastsvm.tables.columns.evidence import Column
 from fastsvm.tables.columns.features import Values
-from fastsvm.tables.columns.identifiers import has_id_name, is_identifier, rises_by_one
+from fastsvm.tables.columns.identifiers import VERDICTS, Kind, counting_kind
 from fastsvm.tables.columns.kinds import DATES, FREE_TEXT, are_sentences, lookalike_notes, read_feature
 from fastsvm.tables.columns.labels import Target, read_target, read_weights
 from fastsvm.tables.columns.markers import far_value, marker_notes
-from fastsvm.tables.columns.names import Names
+from fastsvm.tables.columns.names import Names, name_hint
+from fastsvm.tables.columns.target_order import relation_to_target
 from fastsvm.tables.columns.time_order import TimeOrder, time_order
-from fastsvm.tables.columns.totals import closing_notes, closing_rows
+from fastsvm.tables.columns.totals import examined_positions, find_totals
+from fastsvm.tables.columns.whole_numbers import rises_by_one
 from fastsvm.tables.columns.words import Bags, read_bags
 from fastsvm.tables.options import Roles, Task
 from fastsvm.tables.table import Table, joined_origin
 from fastsvm.wording import counted, listed, quoted
 
-_MOST_PARSED_AHEAD = 16  # columns that the search for closing rows hands on, so that they are parsed only once
-
 
 class TrainingTable:
-    """Closing rows go first, then the rows without a target. The other columns are read in the rows that remain."""
+    """Rows of totals go first, then the rows without a target. The other columns are read in the rows that remain."""
 
     def __init__(self, table: Table, roles: Roles) -> None:
         self._table = table
@@ -40,13 +41,14 @@ class TrainingTable:
         self.notes = list(table.notes)
         self.time_order: TimeOrder | None = None
         self._rows = np.arange(self.row_count)
-        self._parsed_ahead: dict[int, Cells] = {}
+        self._parsed_ahead: dict[int, Cells] = {}  # by the search for totals, so that none is parsed twice
         self._left_out: dict[str, list[str]] = defaultdict(list)  # names, by the reason
         self._markers: dict[str, float] = {}
         self.row_counters: list[str] = []
         self._names = Names(table.source, table.names[: self._used_width()])
         self._assign(roles)
-        self._drop_closing_rows()
+        if not table.keep_totals:
+            self._drop_totals()
         self.target = self._read_target(roles.task)
         self._rows = self.target.rows
 
@@ -67,6 +69,7 @@ class TrainingTable:
         _check_width(len(self._candidates))
         features: dict[str, Values] = {}
         identifiers: dict[str, Array] = {}
+        doubtful: list[str] = []
         for position in self._candidates:
             name = self._names.names[position]
             values = self._read_candidate(position)
@@ -75,12 +78,17 @@ class TrainingTable:
             if isinstance(values, Coded):
                 self.notes += lookalike_notes(name, values.keys)
             elif not isinstance(values, Bags) and values.ndim == 1:
-                if position not in self._wanted and is_identifier(name, values):
-                    identifiers[name] = values
+                kind = counting_kind(name, values)
+                if kind or rises_by_one(values):
                     self.row_counters.append(name)
+                action = "keep" if kind is None or position in self._wanted else self._judge(kind, values)
+                if action == "ask":
+                    doubtful.append(name)
+                if action != "keep":
+                    identifiers[name] = values
                     self._left_out["identifiers"].append(name)
                     continue
-                self._inspect_numbers(name, values, position in self._wanted)
+                self._inspect_numbers(name, values, kind, position in self._wanted)
             features[name] = keep(name, values)
         for name, bags in self._text_if_nothing_else(features).items():
             features[name] = keep(name, bags)
@@ -88,6 +96,11 @@ class TrainingTable:
             self._left_out["identifiers"].remove(only)
             features[only] = keep(only, identifiers.pop(only))
             self.notes.append(f"Kept {quoted(only)}, which may only number the rows, as there is no other feature.")
+        if unsettled := [name for name in doubtful if name not in features]:
+            raise DataError(
+                f"{self._table.source}: {quoted(unsettled[0])} runs as row numbers do, and predicts the target. If it "
+                "measures something, keep it with --feature. If it only numbers the rows, leave it out with --ignore."
+            )
         reasons = [f"Left out {listed(names, 8)}: {reason}." for reason, names in self._left_out.items() if names]
         if not features:
             remedy = "Check --delimiter and --ignore, or keep a column with --feature or --categorical."
@@ -95,7 +108,7 @@ class TrainingTable:
         self.notes += reasons
         if texts := self._left_out[FREE_TEXT]:
             self.notes.append(f"To learn from the words of {quoted(texts[0])}, name it with --text.")
-        if guessed := [name for name in identifiers if not has_id_name(name)]:
+        if guessed := [name for name in identifiers if name_hint(name) != "id"]:
             self.notes.append(f"If {quoted(guessed[0])} does more than number the rows, keep it with --feature.")
         self.notes += marker_notes(self._markers)
         return features
@@ -177,16 +190,14 @@ class TrainingTable:
         cells = self._cells(position)
         return arrow.matches(cells.trimmed, ".+") if cells.is_text else arrow.to_numpy(cells.array.is_valid())
 
-    def _drop_closing_rows(self) -> None:
-        def column(position: int) -> Cells:
+    def _drop_totals(self) -> None:
+        for position in examined_positions(len(self._names.names), self._target):
             cells = self._cells(position)
-            if len(self._parsed_ahead) < _MOST_PARSED_AHEAD:
+            if cells.is_text_or_number:
                 self._parsed_ahead[position] = cells
-            return cells
-
-        closing = closing_rows(column, len(self._names.names), self.row_count)
-        self.notes += closing_notes(self._origin.unit, self._origin.numbers[closing])
-        self._rows = np.delete(self._rows, closing)
+        totals, notes = find_totals([Column([cells]) for cells in self._parsed_ahead.values()], self._origin)
+        self.notes += notes
+        self._rows = np.delete(self._rows, totals)
 
     def _read_target(self, task: Task | None) -> Target:
         if self._target is None:
@@ -260,12 +271,14 @@ class TrainingTable:
         texts = {name: self._read_text(at) for at, name in enumerate(self._names.names) if name in names}
         return {name: bags for name, bags in texts.items() if bags is not None}
 
-    def _inspect_numbers(self, name: str, values: Array, is_wanted: bool) -> None:
+    def _judge(self, kind: Kind, values: Array) -> str:
+        relation = relation_to_target(values, self.target.values, self.target.task == "classify")
+        return VERDICTS[kind][relation]
+
+    def _inspect_numbers(self, name: str, values: Array, kind: Kind | None, is_wanted: bool) -> None:
         self._note_marker(name, values)
-        if rises_by_one(values):
-            self.row_counters.append(name)
-            if not is_wanted and len(values) > 4 and len(self._candidates) > 1:
-                self.notes.append(f"Kept {quoted(name)}, which rises by 1. If it only numbers the rows, --ignore it.")
+        if not is_wanted and len(self._candidates) > 1 and (kind or (len(values) > 4 and rises_by_one(values))):
+            self.notes.append(f"Kept {quoted(name)}, which runs as row numbers do. If it is no more, --ignore it.")
 
     def _note_marker(self, name: str, values: Array) -> None:
         marker = far_value(values)
@@ -274,7 +287,7 @@ class TrainingTable:
 
     def _only_feature(self, identifiers: list[str]) -> str | None:
         """A textbook's x = 1, 2, 3 counts the rows too. A column named id serves only where it stands alone."""
-        eligible = [name for name in identifiers if len(self._candidates) == 1 or not has_id_name(name)]
+        eligible = [name for name in identifiers if len(self._candidates) == 1 or name_hint(name) not in ("id", "row")]
         return eligible[-1] if eligible else None
 
 

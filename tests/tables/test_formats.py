@@ -161,3 +161,25 @@ def test_arff(files, content):
 def test_bad_arff(files, content, message):
     with pytest.raises(DataError, match=message):
         files.train(content)
+
+
+def test_cells_of_numbers_have_no_decimal_mark(files):
+    rows = [["dose", "typed", "y"], [1.125, "2,5", 0.5], [3.375, "1.250", 1.5], [0.75, 4.5, 2.5]]
+    path = workbook(files.folder / "a.xlsx", sheet=rows)
+    assert files.matrix(path) == files.matrix(path, {"decimal": ","}) == [[1.125, 2.5], [3.375, 1250], [0.75, 4.5]]
+    path = workbook(files.folder / "b.xlsx", sheet=[rows[0], [1.125, "2,500", 0.5], [3.375, "1,250", 1.5]])
+    with pytest.raises(DataError, match="--decimal"):
+        files.train(path)
+    assert files.matrix(path, {"decimal": ","}) == [[1.125, 2.5], [3.375, 1.25]]
+    assert files.matrix(path, {"decimal": "."}) == [[1.125, 2500], [3.375, 1250]]
+
+
+def test_parquet_that_a_folder_hides_is_named(files):
+    folder = files.folder / "table"
+    for number, name in enumerate(["new.parquet", "_old.parquet", "_k=1/part.parquet"]):
+        write_part(folder / name, number)
+    (folder / "_SUCCESS").touch()
+    data = files.train(folder)
+    assert len(data) == 1
+    (note,) = data.notes
+    assert "part.parquet', '_old.parquet': a name that starts with _" in note

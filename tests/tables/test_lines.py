@@ -3,6 +3,7 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fastsvm import limits
@@ -187,3 +188,38 @@ def test_a_long_cell_in_the_header_or_far_down(files, line):
 def test_a_cell_at_the_limit_is_read(files):
     cell = "," * limits.MAX_CELL_LENGTH
     assert np.shape(files.matrix(f'x,note,label\n1,p,a\n2,"{cell}",b\n', ignore=("note",))) == (2, 1)
+
+
+@pytest.mark.parametrize(("names", "digits"), [([0, 1], 2), ([0, 1], 0), ([0.3, 3, 30], 1), ([1, 2, 5, 10], 2)])
+def test_a_few_numbers_that_are_written_unlike_their_columns(files, rng, names, digits):
+    rows = [[f"{value:.{digits}f}" for value in row] for row in rng.uniform(10, 99, (25, len(names)))]
+    with pytest.raises(DataError, match=r"line 1 could be column names or data.*--header"):
+        files.train([names, *rows], task="regress")
+    assert len(files.train([[0, 1], *([n / 8 + 0.01, round(1.1**n, 3)] for n in range(1, 20))])) == 20
+
+
+def test_a_first_label_that_reads_like_a_name(files):
+    rows = [[n / 4 + 0.1, "class" if n == 0 else "pq"[n % 2]] for n in range(12)]
+    with pytest.raises(DataError, match=r"line 1 could be column names or data"):
+        files.train(rows)
+    assert len(files.train(rows, {"header": False})) == 12
+
+
+def test_a_repeated_header_in_other_letter_case_or_in_a_frame(files):
+    rows = [["up", "a"], ["down", "b"], ["\ufeffWay", "LABEL"], ["up", "b"]]
+    frame = pd.DataFrame(rows, columns=["way", "label"])
+    for data in files.train([["way", "label"], *rows]), files.train(frame):
+        assert (len(data), data.classes.tolist()) == (3, ["a", "b"])
+        assert "1 repeat of the header" in data.notes[0]
+
+
+def test_only_columns_in_use_prove_a_decimal_mark(files):
+    encoding = files.train("v;k;label\n2.750;0,5;a\n4.125;1,5;b\n").learn_encoding()
+    assert files.apply("v;k;build\n7.300;2;4.1\n", encoding)[0] == [[7300, 2]]
+    with pytest.raises(DataError, match=r"'2.750' could be a fraction"):
+        files.train("v;build;label\n2.750;4.1;a\n4.125;4.2;b\n", ignore=("build",))
+    with pytest.raises(DataError, match=r"'2.750' could be a fraction"):
+        files.train("v;on;label\n2.750;9.11;a\n480;10.11;b\n915;11.11;b\n")
+    with pytest.raises(DataError, match=r"'7.300' could be a fraction.*numbers, not text"):
+        files.apply(pd.DataFrame({"v": ["7.300"], "k": [2]}), encoding)
+    assert files.apply(pd.DataFrame({"v": ["7.3"], "k": [2.125]}), encoding)[0] == [[7.3, 2.125]]

@@ -217,3 +217,11 @@ def test_the_commands_share_the_rules(files, cli):
     cli("train", files.write(with_column("n", range(N))), "--feature", "n", "-o", "m.npz")
     result = cli("evaluate", "m.npz", files.write("n,x,label\n1,2,a.\n2,3,b.\n"), code=1)
     assert "The file has 'a.', 'b.', and the model has 'a', 'b'" in result.stderr
+
+
+@pytest.mark.parametrize("form", ["₩{}", "{}\xa0₽", "R$ {}", "{} fl oz", "{} kr."])
+def test_amounts_in_any_currency_or_unit_are_refused(files, form):
+    amounts = [form.format(200 + 50 * (n % 14)) for n in range(N)]
+    for columns in with_column("cost", amounts), {"x": np.arange(N) / 4, "y": amounts}:
+        with pytest.raises(DataError, match="Remove units, currency signs"):
+            files.train(columns)

@@ -77,6 +77,10 @@ class Cells:
     def is_typed_number(self) -> bool:
         return isinstance(self.array, _NUMBER_ARRAYS)
 
+    @property
+    def is_text_or_number(self) -> bool:
+        return self.is_text or self.is_typed_number
+
     @cached_property
     def trimmed(self) -> pa.Array:
         return pc.utf8_trim(arrow.as_text(self.array), SPACES).fill_null(arrow.text(""))

@@ -19,7 +19,9 @@ _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{{4}})|\d\d?[- ]{_MONTH}[- ,]+\d{{2,4}}"
 _TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d:?(\d\d)?)?"
 _DATE = rf"({_DAY}|{_MONTH} \d\d?,? \d{{4}})([t, ]+{_TIME})?|{_TIME}"
-_AMOUNT = r"[-+(]?[$€£¥]? ?[-+]?\d[\d.,]*[-)]? ?[\pL%°€£$/²³]{0,8}"
+_CURRENCY = r"\pL{0,3}\p{Sc}"  # as in ₹, R$ and US$
+_UNIT = r"[\pL\p{Sc}%°/²³]{0,8}\.?|(?-i:\p{Ll}{1,6}\.? \p{Ll}{1,6}\.?)"  # as in kg, kr. and sq ft
+_AMOUNT = rf"[-+(]?({_CURRENCY})?\pZ?[-+]?\d([\d.,]|\pZ\d{{3}})*[-)]?\pZ?({_UNIT})"
 DATES = "dates or times"  # as a reason to leave a column out
 FREE_TEXT = "free text"
 _PHRASE = rf".*( |[{UNSPACED}]{{2}}).*"
@@ -70,7 +72,7 @@ def refuse_units(cells: Cells, remedy: str) -> None:
     if counts[amounts].sum() <= 0.8 * counts.sum():
         return
     words = words.filter(arrow.from_numpy(amounts))
-    units = set(pc.replace_substring_regex(words, r"[-+()\d., ]", "").unique().to_pylist()) - {""}
+    units = set(pc.replace_substring_regex(words, r"[-+()\d.,\pZ]", "").unique().to_pylist()) - {""}
     has_fractions = arrow.matches(words, r".*\d[.,]\d.*").any()
     if len(units) <= 1 and (len(words) > _FEW / 2 or has_fractions):
         found = f" ({quoted(units.pop())})" if units else ""

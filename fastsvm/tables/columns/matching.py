@@ -9,9 +9,10 @@ from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.preprocess.encoding import Column, Encoding
 from fastsvm.tables.columns.cells import Cells
-from fastsvm.tables.columns.identifiers import is_identifier, rises_by_one
+from fastsvm.tables.columns.identifiers import counting_kind
 from fastsvm.tables.columns.labels import MISSING, target_codes
 from fastsvm.tables.columns.names import Names
+from fastsvm.tables.columns.whole_numbers import rises_by_one
 from fastsvm.tables.table import Chunk, Table
 from fastsvm.wording import counted, listed, quoted
 
@@ -70,14 +71,17 @@ def _by_count(table: Table, first: Chunk, encoding: Encoding, classes: Array | N
     present = [at for at, name in enumerate(table.names) if name.strip() and at not in table.index]  # no row labels
     target_place = places.index(encoding.target_name) if encoding.target_name in places else len(places)
     del places[target_place : target_place + 1]
+    left_out = set(encoding.counters) - {column.name for column in columns}
+    if left_out and len(present) == len(places) - len(left_out.intersection(places)):
+        places = [name for name in places if name not in left_out]  # the features alone
     named = Names(table.source, table.names).default_targets(or_y=len(present) > len(places))
     count = _count_columns(table, len(present), len(places), target_place, bool(named))
     target = None
     if count > len(places):
         target = named[0] if len(named) == 1 else present[target_place]
     at = dict(zip(places, (position for position in present[:count] if position != target), strict=True))
-    for name in encoding.counters:
-        if name in at and all(column.name != name for column in columns):
+    for name in at:
+        if name in left_out:
             cells = table.cells(first, at[name])
             cells.refuse(cells.parsed[0] % 1 > 0, f"stands where training had an id. {_BY_COUNT}. {_REMEDY}")
     if target is not None and target not in named:
@@ -116,13 +120,27 @@ def _check_spare_column(
         usual = "" if classes is None else f", and the classes are {listed(classes.tolist(), 8)}"
         found = listed(spare.distinct[1][:8].to_pylist())
         raise DataError(f"{start} {quoted(spare.name)} cannot be the target: it holds {found}{usual}. {remedy}")
-    was_counter = bool(encoding.places) and encoding.places[0] in encoding.counters
-    if leading is spare or was_counter or (with_target and encoding.width == 1) or len(leading) == 0:
+    if leading is spare or _may_have_counted(encoding) or (with_target and encoding.width == 1) or len(leading) == 0:
         return
     values = leading.parsed[0]
     least_rows = 2 if classes is None else 5  # where the labels fit, a short run is more likely to be chance
-    if is_identifier(leading.name, values) or (len(values) >= least_rows and rises_by_one(values)):
+    if counting_kind(leading.name, values) in ("id", "numbering") or (
+        len(values) >= least_rows and rises_by_one(values)
+    ):
         raise DataError(f"{start} the spare one may be {quoted(leading.name)}, which numbers the rows. {remedy}")
+
+
+def _may_have_counted(encoding: Encoding) -> bool:
+    """Whether the first column of training may have numbered its rows, so that this file's may as well."""
+    if not encoding.places or not encoding.columns:
+        return False
+    if encoding.places[0] in encoding.counters:
+        return True
+    if encoding.counters or encoding.delimiter is not None or encoding.target_range is not None:
+        return False
+    # Format 1 recorded none of these three. Its median still shows whether a column held whole numbers.
+    first = encoding.columns[0]
+    return first.name != encoding.places[0] or (first.fills is not None and first.fills[0] % 0.5 == 0)
 
 
 def _can_be_target(cells: Cells, encoding: Encoding, classes: Array | None) -> bool:

@@ -1,240 +1,142 @@
-"""Closing rows: the sums and means that a spreadsheet has below its data, found by their values in any language.
+"""Rows of totals, found by their values in any language. There are three rules:
 
-Each of the last rows is compared with the sums and the means of the rows above it. Every cell gets the chance that a
-row of data would agree as well by accident: small for a sum far beyond the column's values or a mean to several
-digits, near 1 for a 3 among ratings from 1 to 5. A label or a gap where the data has none adds its own chance. A row
-closes the table if the product is tiny.
+1. At either end of the table, rows that hold the sums or means of the data are left out.
+2. A table with subtotals is refused.
+3. A first or last row that is as large as a total, but agrees with no sum, is refused or pointed out.
+
+Each rule is written for totals below their data. It finds those above when it is given the rows in reverse.
 """
 
-import math
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
 from fastsvm.arrays import Array
-from fastsvm.errors import DataError
-from fastsvm.tables import arrow
-from fastsvm.tables.columns.cells import Cells
-from fastsvm.tables.table import Chunk, Table, joined_origin
+from fastsvm.tables.columns import agreement, subtotals
+from fastsvm.tables.columns.agreement import ACCIDENT, SAMPLE
+from fastsvm.tables.columns.cells import Origin
+from fastsvm.tables.columns.evidence import LEAST_LABEL_CHANCE, Column, Label, Rows
 
-TAIL = 12  # the last rows, which may be closing rows
-_WINDOW = 200  # the rows above them, which show what is usual in a column
+_END_ROWS = 12  # at each end, which may be totals
+_END_COLUMNS = 8  # at each side, which are examined with the target
 _LEAST_DATA_ROWS = 3
-_ACCIDENT = 1e-5  # the product of chances below which a row is no data
-_LEAST_CHANCE = 1e-4  # of any cell but an exact sum, so that one cell alone does not decide
-_PENALTY = 100  # on the product, for a cell that disagrees and for rows between the data and the closing row
-_MOST_MISSES = 3
+_SUSPECT = 1e-3  # the chance below which a row is too unlike data to be kept unasked
 
 
-def closing_rows(column: Callable[[int], Cells], width: int, count: int, earlier: Array | None = None) -> Array:
-    """Which of `count` rows are closing rows. `column` gives the cells at a position.
-
-    `earlier` holds each column's sum and count of numbers in any rows that came before these.
-    """
-    tail = min(TAIL, count - _LEAST_DATA_ROWS)
-    if tail <= 0:
-        return np.arange(0)
-    evidence = _Evidence.empty(tail)
-    windows = []
-    for position in range(width):
-        cells = column(position)
-        if not cells.is_text and not cells.is_typed_number:
-            continue
-        window = cells.part(slice(-tail - _WINDOW, None))
-        windows.append(window)
-        if _holds_numbers(cells):
-            evidence.add_numbers(cells.parsed[0], (0.0, 0.0) if earlier is None else earlier[position])
-            if (evidence.misses > _MOST_MISSES).all() and not evidence.ends_far_out():
-                return np.arange(0)  # most tables are cleared by their first few columns
-    if not (evidence.sums + evidence.means).any() and not evidence.ends_far_out():
-        return np.arange(0)
-    for window in windows:
-        evidence.add_labels(window)
-    return count - tail + evidence.verdict(windows[0])
-
-
-def without_closing_rows(table: Table) -> Iterator[Chunk]:
-    """The table's chunks, streamed. The last ones are held back until it is known that they are the last."""
-    width = len(table.names)
-    earlier = np.zeros((width, 2))
-    held: deque[Chunk] = deque()
-    for chunk in table.chunks:
-        held.append(chunk)
-        while sum(map(len, held)) - len(held[0]) >= TAIL + _WINDOW:
-            _add_sums(table, held[0], earlier)
-            yield held.popleft()
-    origin = joined_origin(held)
-    column = partial(table.cells, held[0]) if len(held) == 1 else partial(table.column, list(held), origin=origin)
-    closing = origin.take(closing_rows(column, width, len(origin.numbers), earlier))
-    table.notes.extend(closing_notes(closing.unit, closing.numbers))
-    for chunk in held:
-        is_data = ~np.isin(chunk.origin.numbers, closing.numbers)
-        if is_data.all():
-            yield chunk
-        elif is_data.any():
-            yield chunk.take(np.flatnonzero(is_data))
-
-
-def closing_notes(unit: str, numbers: Array) -> list[str]:
-    if len(numbers) == 0:
-        return []
-    if len(numbers) == 1:
-        return [f"Left out {unit} {numbers[0]}, which holds totals or means of the rows above."]
-    return [f"Left out {unit}s {', '.join(map(str, numbers))}, which close the table with totals or means."]
+def examined_positions(width: int, target: int | None) -> list[int]:
+    return [at for at in range(width) if at < _END_COLUMNS or at >= width - _END_COLUMNS or at == target]
 
 
 @np.errstate(all="ignore")
-def _add_sums(table: Table, chunk: Chunk, sums: Array) -> None:
-    for position in range(len(table.names)):
-        cells = table.cells(chunk, position)
-        if cells.is_typed_number or cells.is_text:
-            sums[position] += _sum_and_count(cells.parsed[0])
+def find_totals(columns: Sequence[Column], origin: Origin) -> tuple[Array, list[str]]:
+    """The rows to leave out, and the notes."""
+    count = len(origin.numbers)
+    if count <= _LEAST_DATA_ROWS or not any(column.holds_numbers for column in columns):
+        return np.arange(0), []
+    closing = _totals_at_end(Rows(columns, origin, range(count)))
+    opening = _totals_at_end(Rows(columns, origin, range(count - len(closing))[::-1]))[::-1]
+    notes = _notes(origin, opening, "below") + _notes(origin, closing, "above")
+
+    downwards = Rows(columns, origin, range(len(opening), count - len(closing)))
+    upwards = Rows(columns, origin, downwards.order[::-1])
+    largest = subtotals.largest_rows(downwards)
+    subtotals.refuse_subtotals(downwards, largest)
+    subtotals.refuse_subtotals(upwards, [len(upwards) - 1 - row for row in largest])
+
+    notes += _check_last_row(upwards) + _check_last_row(downwards)
+    return np.array([*opening, *closing], np.int64), notes
 
 
-def _sum_and_count(values: Array) -> tuple[float, int]:
-    total = float(values.sum(dtype=np.float64))
-    if not math.isfinite(total):
-        values = values[np.isfinite(values)]
-        total = float(values.sum(dtype=np.float64))
-    return total, len(values)
+def _totals_at_end(rows: Rows) -> range:
+    """Each of the last rows is tried against each place above it at which the data may stop, the best pair first."""
+    tail = min(_END_ROWS, len(rows) // 2, len(rows) - _LEAST_DATA_ROWS)
+    if tail < 1:
+        return range(0)
+    start = len(rows) - tail
+    values = rows.matrix(start, len(rows))
+    as_sums, as_means = _compare_with_data(rows, start)
+    chances = agreement.row_chance(np.minimum(as_sums, as_means), values[:, None])
+    chances *= np.where(np.eye(tail), 1, 10)  # totals seldom stand apart from their data
+    pairs = np.argwhere(np.tri(tail, dtype=bool) & (chances * LEAST_LABEL_CHANCE < ACCIDENT))
+    for row, stop in sorted(pairs.tolist(), key=lambda pair: chances[pair[0], pair[1]]):
+        label = rows.label(start + row)
+        if chances[row, stop] * label.chance >= ACCIDENT:
+            continue
+        holds_sums = as_sums[row, stop].prod() < min(as_means[row, stop].prod(), _SUSPECT)
+        if not holds_sums and not _is_summary(as_sums[row, stop] * as_means[row, stop], values[row], label):
+            continue
+        neighbours = [start + at for at in range(stop, tail) if at != row and chances[at, stop] >= ACCIDENT]
+        if not any(_may_be_data(rows.label(neighbour), holds_sums) for neighbour in neighbours):
+            return rows.order[_before_empty_rows(rows, start + stop) :]
+        if holds_sums:
+            rows.refuse(start + row, "holds totals, among rows of data")
+    return range(0)
 
 
-def _holds_numbers(cells: Cells) -> bool:
-    values, is_word = cells.parsed
-    rows = slice(-TAIL - _WINDOW, None)
-    return bool(np.count_nonzero(np.isfinite(values[rows])) > np.count_nonzero(is_word[rows]))
+def _compare_with_data(rows: Rows, start: int) -> tuple[Array, Array]:
+    """The chances of the cells from `start` on as sums and as means, by row, place where the data stops, and column."""
+    usual = rows.matrix(start - SAMPLE, start)
+    last = rows.matrix(start, len(rows))
+    sums, counts = rows.sums_and_counts(start)
+    sums = np.cumsum([sums, *np.nan_to_num(last[:-1])], axis=0)
+    counts = np.cumsum([counts, *np.isfinite(last[:-1])], axis=0)
+    largest = np.fmax.accumulate(np.abs([agreement.largest_sizes(usual), *last[:-1]]))[:, None]
+    spread = np.std(usual, axis=0, where=np.isfinite(usual) | np.isnan(usual).all(axis=0))
+    values = last[:, None]
+    as_sums = agreement.sum_chances(values, sums, largest)
+    is_next = np.eye(len(last), dtype=bool)[..., None]  # a rough sum fits several places, so it is given the nearest
+    as_sums *= np.where(is_next | (as_sums < 1), agreement.rough_sum_chances(values, sums, largest), 1)
+    return as_sums, agreement.mean_chances(values, sums / counts, spread)
 
 
-@dataclass
-class _Evidence:
-    """Entry [row, end] of a matrix is about that row of the tail, supposing that the data stops before row `end`."""
-
-    chance: Array
-    sums: Array  # how many of the row's cells agree with their column's sum
-    halves: Array  # with half of it, as a grand total does below subtotals
-    means: Array
-    misses: Array
-    label_chance: Array  # by row: of its gaps and new words
-    marks: Array  # by row: how many of these are unusual
-    has_value: Array  # by row
-    has_category: Array  # by row: whether it has a word that recurs above, as a row of data does
-    last_is_far: list[bool]  # for each number of the last row, whether it lies far beyond its column
-
-    @classmethod
-    def empty(cls, tail: int) -> "_Evidence":
-        is_possible = np.tri(tail, dtype=bool)
-        return cls(
-            chance=np.where(np.eye(tail, dtype=bool), 1.0, _PENALTY),
-            sums=np.zeros((tail, tail), int),
-            halves=np.zeros((tail, tail), int),
-            means=np.zeros((tail, tail), int),
-            misses=np.where(is_possible, 0, _MOST_MISSES + 1),
-            label_chance=np.ones(tail),
-            marks=np.zeros(tail, int),
-            has_value=np.zeros(tail, bool),
-            has_category=np.zeros(tail, bool),
-            last_is_far=[],
-        )
-
-    def ends_far_out(self) -> bool:
-        return len(self.last_is_far) > 1 and all(self.last_is_far)
-
-    @np.errstate(all="ignore")
-    def add_numbers(self, column: Array, earlier: Array | tuple[float, float]) -> None:
-        tail = len(self.marks)
-        last = column[-tail:].astype(np.float64)
-        is_number = np.isfinite(last)
-        usual = column[-tail - _WINDOW : -tail].astype(np.float64)
-        usual = usual[np.isfinite(usual)]
-        if len(usual) == 0:
-            return
-        total, count = np.add(_sum_and_count(column[:-tail]), earlier)
-        sums = total + np.cumsum([0, *np.where(is_number, last, 0)[:-1]])
-        means = sums / (count + np.cumsum([0, *is_number[:-1]]))
-        value = last[:, None]
-        rounding = _rounding_error(last)[:, None]
-        # The largest value of the data, by `end`. Fractions of it tell how far out a sum lies.
-        largest = np.maximum.accumulate([np.abs(usual).max(), *np.where(is_number, np.abs(last), 0)[:-1]])
-        nearness = largest / np.abs(value)
-        is_far = nearness < 1 / 3
-        is_sum = np.abs(value - sums) < rounding
-        is_rough_sum = is_far & (np.abs(value - sums) < 0.1 * np.abs(sums))  # of rounded cells, or out of date
-        is_half = (nearness < 1) & (np.abs(2 * value - sums) < 2 * rounding)
-        is_mean = np.abs(value - means) <= 1.001 * rounding  # a tie may be rounded either way
-        # An ordinary value falls in so narrow an interval with about this chance.
-        ordinary = np.clip(np.nan_to_num(2 * rounding / usual.std(), nan=1), _LEAST_CHANCE, 1)
-        rough = np.clip(nearness**2, _LEAST_CHANCE, 1)
-        exact = np.where(is_far, rough * np.minimum(ordinary, 0.01), ordinary)
-        agreements = [is_sum, is_half, is_mean, is_rough_sum]
-        is_miss = is_number[:, None] & ~np.any(agreements, axis=0)
-        self.chance *= np.select([*agreements, is_miss], [exact, exact, ordinary, rough, _PENALTY], 1.0)
-        self.sums += (is_sum | is_half | is_rough_sum) & ~is_mean
-        self.halves += is_half & ~is_mean
-        self.means += is_mean
-        self.misses += is_miss
-        if is_number[-1]:
-            self.last_is_far.append(bool(is_far[-1, -1]))
-
-    def add_labels(self, window: Cells) -> None:
-        tail = len(self.marks)
-        if _holds_numbers(window):
-            values, is_word = window.parsed
-            gaps = np.isnan(values)
-            chances = np.where(gaps[-tail:], (np.cumsum(gaps)[-tail - 1 : -1] + 1) / (len(gaps) + 1), 1)
-            chances[is_word[-tail:]] = _LEAST_CHANCE
-        else:
-            words = window.trimmed.to_pylist()
-            chances = np.ones(tail)
-            for row, word in enumerate(words[-tail:]):
-                above = Counter(words[: len(words) - tail + row])
-                # The share of words that were seen only once estimates the chance of a new one (Good and Turing).
-                alike = above[word] if above[word] or not word else list(above.values()).count(1)
-                if word and above[word] > 1:
-                    self.has_category[row] = True
-                elif not word or not above[word]:
-                    chances[row] = (alike + 1) / (above.total() + 1)
-        self.has_value |= arrow.matches(window.trimmed[-tail:], ".+")
-        self.label_chance *= chances
-        self.marks += chances <= 0.25
-
-    def verdict(self, cells: Cells) -> Array:
-        """The closing rows of the tail: from the end of the data on, all but those that are plainly data."""
-        marks = self.marks[:, None]
-        looks_like_data = self.has_category & (self.marks == 0)
-        matches = self.sums + self.means
-        are_sums = (self.sums > 0) & (matches >= self.misses)
-        # The centre point of a designed experiment, or a row whose gaps were filled in, has means too.
-        all_agree = (self.misses == 0) & ((self.means > 1) | (marks > 1)) & (self.means > 0)
-        most_agree = (marks > 0) & (self.means > 2 * self.misses) & (self.means > 1)
-        are_means = (all_agree | most_agree) & ~self.has_category[:, None]
-        chance = self.chance * self.label_chance[:, None]
-        is_closing = (are_sums | are_means) & (self.misses <= _MOST_MISSES) & (chance < _ACCIDENT)
-        if not is_closing.any():
-            if self.ends_far_out() and self.marks[-1] and not self.has_category[-1]:
-                raise DataError(
-                    f"{cells.origin.place(len(cells) - 1)} looks like a row of totals, though they are not those of "
-                    "the rows above. Remove it, or if it is data, move it up."
-                )
-            return np.arange(0)
-        row = int(is_closing.any(axis=1).argmax())
-        end = int(np.where(is_closing[row], chance[row], np.inf).argmin())
-        if 2 * self.halves[row, end] > self.sums[row, end]:
-            place = cells.origin.place(len(cells) - len(marks) + row)
-            raise DataError(f"{place} is a grand total, with subtotals among the rows above. Remove those rows.")
-        while end > 0 and not self.has_value[end - 1]:
-            end -= 1
-        rows = np.arange(end, len(marks))
-        return rows[~looks_like_data[rows] | (rows == row)]
+def _is_summary(chances: Array, values: Array, label: Label) -> bool:
+    """Means take more proof than sums: the centre of a designed experiment, or a filled-in row, has them too."""
+    agreeing = np.count_nonzero(chances < 0.5)
+    others = np.count_nonzero(np.isfinite(values)) - agreeing
+    if label.is_marked:
+        return bool(agreeing > others)
+    return bool(agreeing > 1 and others == 0 and not label.has_category)
 
 
-def _rounding_error(values: Array) -> Array:
-    """Half a unit of each value's last decimal, and no less than the error of single precision."""
-    units = 10.0 ** -np.arange(10)
-    scaled = values[:, None] / units
-    is_whole = np.abs(scaled - np.rint(scaled)) < 1e-4
-    is_whole &= (np.rint(scaled) != 0) | (scaled == 0)
-    unit = np.where(is_whole.any(axis=1), units[is_whole.argmax(axis=1)], 0)
-    return np.maximum(unit / 2, 1e-6 * np.abs(values))
+def _may_be_data(label: Label, is_beside_sums: bool) -> bool:
+    """Names that all differ mark no row. Beside means, which cannot refuse a table, they pass for minima and counts."""
+    if label.is_marked:
+        return False
+    return is_beside_sums or label.has_category or not label.has_name
+
+
+def _before_empty_rows(rows: Rows, stop: int) -> int:
+    while stop > _LEAST_DATA_ROWS and np.isnan(rows.values(stop - 1)).all():
+        label = rows.label(stop - 1)
+        if label.has_name or label.has_category:
+            break
+        stop -= 1
+    return stop
+
+
+def _check_last_row(rows: Rows) -> list[str]:
+    """One that is far beyond the others may be a total that is out of date, or a giant that is data."""
+    row = len(rows) - 1
+    values = rows.values(row)
+    largest = agreement.largest_sizes(rows.matrix(row - SAMPLE, row))
+    if not (np.abs(values) > largest).any():
+        return []
+    sums = rows.sums_and_counts(row)[0]
+    subtotals.refuse_grand_total(rows, row, sums, largest)
+    total_would_be_far = np.isfinite(values) & (agreement.far_chances(sums, largest) < 1)
+    chances = agreement.far_chances(values, largest)
+    is_far = total_would_be_far & (chances < 1)
+    if not is_far.any() or 2 * is_far.sum() < total_would_be_far.sum():
+        return []
+    label = rows.label(row)
+    is_as_large = (values / sums)[is_far].min() > 0.5
+    if is_as_large and label.is_marked and chances[is_far].prod() * label.chance < _SUSPECT:
+        rows.refuse(row, "looks like a row of totals, though they are not those of the other rows")
+    return [f"Kept {rows.line(row)}, which is far larger than the other rows. If it holds totals, remove it."]
+
+
+def _notes(origin: Origin, rows: range, side: str) -> list[str]:
+    numbers = ", ".join(str(origin.numbers[row]) for row in rows)
+    if len(rows) > 1:
+        return [f"Left out {origin.unit}s {numbers}, which hold totals or means of the rows {side}."]
+    return [f"Left out {origin.unit} {numbers}, which holds totals or means of the rows {side}."] if rows else []

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 
@@ -19,19 +19,19 @@ from fastsvm.tables.columns.notation import Notation
 from fastsvm.tables.io import guards
 from fastsvm.tables.io.layout import Layout, settle
 from fastsvm.tables.io.source import BLOCK, Text
-from fastsvm.tables.options import ReadOptions
+from fastsvm.tables.options import ReadOptions, Roles
 from fastsvm.tables.table import Chunk, Table, numbered
 from fastsvm.wording import counted, quoted
 
 
-def read_csv(text: Text, options: ReadOptions, names: Sequence[str], trained: Encoding | None) -> Table:
-    layout = settle(text, options, names, trained)
+def read_csv(text: Text, options: ReadOptions, roles: Roles, trained: Encoding | None) -> Table:
+    layout = settle(text, options, roles, trained)
     text.skip(layout.data_line - 1 - text.lines_read)
     notes = []
     if layout.top_line > 1:
         notes.append(f"Skipped {counted(layout.top_line - 1, 'line')} above the table.")
     chunks = _chunks(text, layout, notes)
-    chunks = guards.without_repeated_headers(chunks, layout, notes)
+    chunks = guards.without_repeated_headers(chunks, layout.names if layout.header else [], notes)
     chunks = guards.refusing_likely_thousands(chunks, layout)
     notation = Notation(layout.decimal, options.missing)
     delimiter = layout.dialect.delimiter

@@ -3,43 +3,68 @@
 import io
 import re
 import zipfile
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.limits import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables import arrow
+from fastsvm.tables.columns.notation import Notation
 from fastsvm.tables.io.delimited import read_csv
 from fastsvm.tables.io.source import Source, Text
-from fastsvm.tables.options import ReadOptions
+from fastsvm.tables.options import ReadOptions, Roles
 from fastsvm.tables.table import Table, numbered
 from fastsvm.wording import listed, quoted
 
 
-def read_excel(source: Source, options: ReadOptions, names: Sequence[str], trained: Encoding | None) -> Table:
-    columns, notes = _read_sheet(source, options.sheet)
+class _SheetColumn(NamedTuple):
+    cells: pa.Array  # as text, in which the cells of numbers have a point
+    is_number: Array
+
+
+def read_excel(source: Source, options: ReadOptions, roles: Roles, trained: Encoding | None) -> Table:
+    sheet, notes = _read_sheet(source, options.sheet)
+    decimal = options.decimal or _decimal_mark(sheet)
+    columns = [_with_commas(column) if decimal == "," else column.cells for column in sheet]
     stream = io.BytesIO()
     cells = pa.Table.from_arrays(columns, numbered(len(columns)))
     pyarrow.csv.write_csv(cells, stream, pyarrow.csv.WriteOptions(include_header=False))
     stream.seek(0)
     text = Text(stream, source.name, "utf-8")
     text.skip(options.skip_rows or 0)
-    # Cells of numbers come with a point. Only numbers that were typed as text can have a comma.
-    has_commas = any(arrow.matches(column, r"[-+\d. ]*\d,\d[\d.,]*").any() for column in columns)
-    decimal = options.decimal or (None if has_commas else ".")
-    table = read_csv(text, replace(options, delimiter=",", quotes=True, decimal=decimal), names, trained)
+    table = read_csv(text, replace(options, delimiter=",", quotes=True, decimal=decimal or "."), roles, trained)
     table.notes[:0] = notes
-    return table
+    return replace(table, notation=replace(table.notation, decimal=decimal))
 
 
-def _read_sheet(source: Source, name: str | None) -> tuple[list[pa.Array], list[str]]:
-    """The cells as text, and a note if there are other sheets."""
+def _decimal_mark(sheet: list[_SheetColumn]) -> str | None:
+    """Cells of numbers have none. So it is the one that numbers typed as text prove, or None where they leave doubt."""
+    points = 0
+    commas = 0
+    has_commas = False
+    for cells, is_number in sheet:
+        texts = cells.filter(arrow.from_numpy(~is_number)).drop_null()
+        fits_comma = arrow.matches(texts, Notation(",").pattern)
+        points += arrow.matches(texts, Notation(".").pattern).sum()
+        commas += fits_comma.sum()
+        has_commas |= bool((fits_comma & arrow.matches(texts, ".*,.*")).any())
+    if commas > points:
+        return ","
+    return None if has_commas and commas == points else "."
+
+
+def _with_commas(column: _SheetColumn) -> pa.Array:
+    return pc.if_else(arrow.from_numpy(column.is_number), pc.replace_substring(column.cells, ".", ","), column.cells)
+
+
+def _read_sheet(source: Source, name: str | None) -> tuple[list[_SheetColumn], list[str]]:
+    """The columns, and a note if there are other sheets."""
     try:
         import fastexcel
     except ImportError:
@@ -54,7 +79,9 @@ def _read_sheet(source: Source, name: str | None) -> tuple[list[pa.Array], list[
         if not sheet.height:
             raise DataError(f"{source.name} holds no rows. Check the step that made it, and any --sheet.")
         numbers = workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float")
-        columns = list(map(_with_all_digits, sheet.to_arrow().columns, numbers.to_arrow().columns))
+        # Text such as "1.234" is converted to a float too, but never to a boolean.
+        flags = workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="boolean")
+        columns = list(map(_column, sheet.to_arrow().columns, numbers.to_arrow().columns, flags.to_arrow().columns))
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise DataError(
             f"{source.name} is no workbook that can be read. If it is a zip archive, unpack it; if it is a model, "
@@ -76,11 +103,12 @@ def _choose_sheet(workbook: Any, names: list[str]) -> Any:
     return max(passed, key=lambda sheet: sheet.height)
 
 
-def _with_all_digits(words: Any, numbers: Any) -> pa.Array:
-    """fastexcel rounds a number that it turns into text to nine decimals."""
+def _column(words: Any, numbers: Any, flags: Any) -> _SheetColumn:
+    """fastexcel rounds a number that it turns into text to nine decimals, so the digits come from `numbers`."""
     words = arrow.plain(words)
-    may_be_rounded = arrow.matches(words, r"-?\d+\.\d+|-?0") & arrow.to_numpy(numbers.is_valid())
-    return pc.if_else(arrow.from_numpy(may_be_rounded), arrow.as_text(numbers), words)
+    is_number = arrow.to_numpy(flags.is_valid())
+    may_be_rounded = is_number & arrow.matches(words, r"-?\d+\.\d+|-?0")
+    return _SheetColumn(pc.if_else(arrow.from_numpy(may_be_rounded), arrow.as_text(numbers), words), is_number)
 
 
 def _check_size(source: Source) -> None:

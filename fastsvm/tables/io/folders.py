@@ -8,25 +8,34 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from fastsvm.errors import DataError
-from fastsvm.wording import quoted
+from fastsvm.wording import listed, quoted
 
 # These keep the files of deleted and replaced rows, and only their log says which files count.
 _TABLE_FORMATS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_NEVER_DATA = [".", "_temporary", "_metadata", "_common_metadata"]  # the starts of such names
 
 
-def find_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The Parquet files, with part.2 before part.10, and the other files."""
+def find_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """The Parquet files, with part.2 before part.10, and notes on the files that are left out."""
     root = folder.resolve()
-    found = pyarrow.dataset.dataset(root, pa.schema([]), format="parquet").files
+    found = pyarrow.dataset.dataset(root, pa.schema([]), format="parquet", ignore_prefixes=_NEVER_DATA).files
     paths = sorted((Path(file).relative_to(root) for file in found), key=_natural_order)
     _refuse_table_formats(root, paths)
     parquet: list[Path] = []
+    hidden: list[Path] = []
     others: list[Path] = []
     for path in paths:
-        group = parquet if _is_parquet(folder / path) else others
-        group.append(folder / path)
-    return parquet, others
+        is_hidden = any(step.startswith("_") for step in path.parts)
+        if _is_parquet(folder / path):
+            group = hidden if is_hidden else parquet
+            group.append(path)
+        elif not is_hidden:  # such as _SUCCESS
+            others.append(path)
+    notes = [f"Left out {listed(others, 5)}: not Parquet."] if others else []
+    if hidden:
+        notes.append(f"Left out {listed(hidden, 5)}: a name that starts with _ marks no data. To read it, rename it.")
+    return [folder / path for path in parquet], notes
 
 
 def partition_keys(path: Path) -> dict[str, str]:

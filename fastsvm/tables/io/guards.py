@@ -1,11 +1,12 @@
 """Checks that every row of a text table passes, since its layout was settled from the first rows alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.limits import MAX_CELL_LENGTH
 from fastsvm.tables import arrow
@@ -15,7 +16,8 @@ from fastsvm.tables.io.layout import Layout
 from fastsvm.tables.table import Chunk, check_cell_length
 from fastsvm.wording import counted
 
-_FEW_NAMES = 20  # for which a search of the bytes is quicker than a look at each cell
+_GROUPED = "[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}"
+_DOUBT = "could be a fraction, or a whole number with a mark between its thousands."
 
 
 def check_cell_lengths(chunk: Chunk) -> None:
@@ -25,35 +27,47 @@ def check_cell_lengths(chunk: Chunk) -> None:
             check_cell_length(int(lengths.max()), chunk.origin.place(int(lengths.argmax())))
 
 
-def without_repeated_headers(chunks: Iterator[Chunk], layout: Layout, notes: list[str]) -> Iterator[Chunk]:
-    """Files that were joined end to end have their header again in the middle."""
-    names = {at: name for at, name in enumerate(layout.names) if name}
-    if not layout.header or len(names) < 2 or all(map(is_number, names.values())):
+def without_repeated_headers(chunks: Iterator[Chunk], header: Sequence[str], notes: list[str]) -> Iterator[Chunk]:
+    """Files that were joined end to end have their header again in the middle, in any letter case."""
+    names = {at: name.lower() for at, name in enumerate(header) if name}
+    if len(names) < 2 or all(map(is_number, names.values())):
         yield from chunks
         return
-    known = arrow.texts(names.values())
-    lines: list[int] = []
+    repeats: list[str] = []
     for chunk in chunks:
-        is_header = np.ones(len(chunk), bool)
-        for at in reversed(names):
-            column = chunk.columns[at]
-            if len(names) <= _FEW_NAMES and not arrow.may_contain(column, *names.values()):
-                is_header[:] = False
-            else:
-                is_header &= arrow.to_numpy(pc.is_in(_bare(column), known))
-            if not is_header.any():
-                break
-        for row in np.flatnonzero(is_header).tolist():
-            cells = [_bare(chunk.columns[at].slice(row, 1))[0].as_py() for at in names]
+        rows = _rows_of_names(chunk, names)
+        is_header = np.zeros(len(chunk), bool)
+        for row in rows.tolist():
+            cells = [_folded(chunk.columns[at].slice(row, 1))[0].as_py() for at in names]
             if cells == list(names.values()):
-                lines.append(chunk.origin.numbers[row])
+                is_header[row] = True
+                repeats.append(f"{chunk.origin.unit} {chunk.origin.numbers[row]}")
             elif sorted(cells) == sorted(names.values()):
                 raise DataError(f"{chunk.origin.place(row)} repeats the header in another order. Use one order.")
-            else:
-                is_header[row] = False
         yield chunk.take(np.flatnonzero(~is_header)) if is_header.any() else chunk
-    if lines:
-        notes.append(f"Left out {counted(len(lines), 'repeat')} of the header, from line {lines[0]} on.")
+    if repeats:
+        notes.append(f"Left out {counted(len(repeats), 'repeat')} of the header, from {repeats[0]} on.")
+
+
+def _rows_of_names(chunk: Chunk, names: dict[int, str]) -> Array:
+    """The rows in which every cell is one of the names."""
+    known = arrow.texts(names.values())
+    initials = {letter for name in names.values() for letter in (name[0], name[0].upper())}
+    rows = np.arange(len(chunk))
+    for at in reversed(names):
+        column = arrow.plain(chunk.columns[at])
+        if not isinstance(column, pa.LargeStringArray) or not arrow.may_contain(column, *initials):
+            return rows[:0]
+        if len(rows) < len(column):
+            column = column.take(arrow.from_numpy(rows))
+        rows = rows[arrow.to_numpy(pc.is_in(_folded(column), known))]
+        if len(rows) == 0:
+            break
+    return rows
+
+
+def _folded(column: pa.Array) -> pa.Array:
+    return pc.utf8_lower(_bare(arrow.plain(column)))
 
 
 def _bare(column: pa.Array) -> pa.Array:
@@ -72,18 +86,21 @@ def refusing_likely_thousands(chunks: Iterator[Chunk], layout: Layout) -> Iterat
             marked = cells.take(np.flatnonzero(is_marked))
             if len(marked) == 0:
                 continue
-            if not arrow.matches(marked.trimmed, rf"[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}").all():
+            if not arrow.matches(marked.trimmed, _GROUPED.format(mark=mark)).all():
                 watched.remove(at)  # words, or true fractions
                 continue
             around = cells.array if previous is None else pa.concat_arrays([previous.columns[at], cells.array])
             if layout.doubts_point or _has_large_whole_numbers(around):
-                cells.refuse(
-                    is_marked,
-                    "could be a fraction, or a whole number with a mark between its thousands. "
-                    "Name the decimal mark: --decimal ',' or --decimal '.'",
-                )
+                cells.refuse(is_marked, f"{_DOUBT} Name the decimal mark: --decimal ',' or --decimal '.'")
         previous = chunk
         yield chunk
+
+
+def refuse_doubtful_points(cells: Cells) -> None:
+    """For text outside a CSV file, given to a model that was trained on decimal commas."""
+    is_marked = arrow.matches(cells.trimmed, r".*\..*")
+    if (arrow.matches(cells.trimmed, _GROUPED.format(mark=".")) == is_marked).all():
+        cells.refuse(is_marked, f"{_DOUBT} The model was trained on decimal commas, so give it numbers, not text.")
 
 
 def _has_large_whole_numbers(column: pa.Array) -> bool:

@@ -58,7 +58,7 @@ def is_header(rows: Rows, names: Sequence[str], categories: Collection[str]) -> 
     unlike = [row for row in others if set(row) != cells]  # a second header may have another order
     for at in words:
         if fold(first[at]) in expected and first[at] not in categories and first[at] not in column(unlike, at):
-            return True
+            return None if words == [at] and not names and _may_be_a_label(first, at, others) else True
     if _has_expected_numbers(first, names):
         return True
     has_numbers = any(map(is_number, first))
@@ -116,6 +116,16 @@ def _is_foreign(word: str, below: list[str]) -> bool | None:
     return True if has_categories else None
 
 
+def _may_be_a_label(first: list[str], position: int, below: Rows) -> bool:
+    """Whether a word such as "target" stands above words, and beside fractions that fit their columns."""
+    has_fractions = any(map(_has_decimals, first))
+    return has_fractions and not mostly_numbers(column(below, position)) and not _numbers_look_like_names(first, below)
+
+
+def _has_decimals(cell: str) -> bool:
+    return is_number(cell) and not cell.lstrip("+-").isdecimal()
+
+
 def _has_expected_numbers(row: list[str], names: Sequence[str]) -> bool:
     """Names that are numbers count if all are expected, in order, or if one is too large to mean a position."""
     cells = set(row)
@@ -127,7 +137,8 @@ def _has_expected_numbers(row: list[str], names: Sequence[str]) -> bool:
 def _numbers_look_like_names(first: list[str], below: Rows) -> bool:
     """Years, wavelengths and the 0, 1, 2 of pandas run in order along the row, or lie far from their columns."""
     filled = [cell for cell in first if cell]
-    if len(first) > 2 and filled == [str(at) for at in range(len(filled))]:
+    counts_columns = filled == [str(at) for at in range(len(filled))]
+    if counts_columns and len(first) > 2:
         return True
     positions = [at for at, cell in enumerate(first[:_COLUMNS_COMPARED]) if is_number(cell)]
     values = [rough_value(first[at]) for at in positions]
@@ -135,9 +146,26 @@ def _numbers_look_like_names(first: list[str], below: Rows) -> bool:
     rows = [[rough_value(row[at]) for at in positions] for row in complete]
     if rows and _is_series(values) and 2 * sum(map(_is_series, rows)) < len(rows):
         return True
+    rises = len(values) > 2 and _rises(values) and 2 * sum(map(_rises, rows)) < len(rows)
+    if rises or (counts_columns and len(values) == 2):
+        unlike = sum(_is_written_unlike(first[at], column(below, at)) for at in positions)
+        starts_a_series = _rises([values[0], *(row[0] for row in rows)])  # as the row 0,1 of a table of exp(x)
+        if 2 * unlike >= len(values) and not starts_a_series:
+            return True
     columns = [[rough_value(cell) for cell in column(below, at) if is_number(cell)] for at in positions]
     far = sum(_is_far(value, others) for value, others in zip(values, columns, strict=True))
     return far >= 2 and 2 * far > len(values)
+
+
+def _rises(values: list[float]) -> bool:
+    return all(before < after for before, after in pairwise(values))
+
+
+def _is_written_unlike(cell: str, below: list[str]) -> bool:
+    """A whole number above numbers that all have decimals, or that all have more digits."""
+    if _has_decimals(cell) or len(below) < 2 * _FEW_ROWS:
+        return False
+    return all(map(_has_decimals, below)) or min(map(len, below)) > len(cell)
 
 
 def _is_series(values: list[float]) -> bool:

@@ -15,7 +15,7 @@ from fastsvm.tables.columns.notation import count_numbers, is_number
 from fastsvm.tables.io import header as signs
 from fastsvm.tables.io.quoting import Dialect
 from fastsvm.tables.io.source import Text, lines_of
-from fastsvm.tables.options import ReadOptions
+from fastsvm.tables.options import ReadOptions, Roles
 from fastsvm.tables.table import check_cell_length, numbered
 from fastsvm.wording import listed
 
@@ -47,8 +47,8 @@ class Layout:
         return _numeric_columns(self.sample, len(self.names) - self.spare)
 
 
-def settle(text: Text, options: ReadOptions, names: Sequence[str], trained: Encoding | None) -> Layout:
-    """`names` are columns that the options mention, and `trained` describes the model's training file."""
+def settle(text: Text, options: ReadOptions, roles: Roles, trained: Encoding | None) -> Layout:
+    """`roles` are those of the columns in training, and `trained` describes the model's training file."""
     sample = text.peek()
     declared = re.match(r'"?sep=([!#-~\t])"?[,;\t]*\n', sample)  # Excel's hint
     if declared:
@@ -65,6 +65,7 @@ def settle(text: Text, options: ReadOptions, names: Sequence[str], trained: Enco
     for row in rows:
         if len(row.lines[0]) > MAX_CELL_LENGTH:
             check_cell_length(max(map(len, row.cells)), f"{text.name}, line {row.line}")
+    names: Sequence[str] = roles.named()
     categories: set[str] = set()
     if trained is not None:
         names = trained.places if trained.header else ()
@@ -78,7 +79,7 @@ def settle(text: Text, options: ReadOptions, names: Sequence[str], trained: Enco
             "Say which with --header or --no-header."
         )
     layout = _arrange(rows, header_rows, dialect, text)
-    return _with_decimal_mark(layout, options, trained)
+    return _with_decimal_mark(layout, options, _used_positions(layout, roles, trained), trained)
 
 
 def _cells(rows: list[_Row]) -> list[list[str]]:
@@ -261,7 +262,18 @@ def _filled_width(cells: list[str]) -> int:
     return 0
 
 
-def _with_decimal_mark(layout: Layout, options: ReadOptions, trained: Encoding | None) -> Layout:
+def _used_positions(layout: Layout, roles: Roles, trained: Encoding | None) -> set[int]:
+    """The columns that may be read as numbers. A version 1.2 or a date 12.03 in another says nothing about them."""
+    names = list(map(fold, layout.names))
+    if trained is not None and trained.header and layout.header:
+        numeric = [column.name for column in trained.columns or () if column.categories is None and not column.is_text]
+        used = {fold(name) for name in (*numeric, trained.target_name, trained.weight_name) if name is not None}
+    else:
+        used = set(names) - set(map(fold, (*roles.ignore, *roles.text)))
+    return {at for at, name in enumerate(names) if name in used}
+
+
+def _with_decimal_mark(layout: Layout, options: ReadOptions, used: set[int], trained: Encoding | None) -> Layout:
     """The user's mark; else the one that the numbers prove; else that of a training file with the same delimiter.
 
     2,5 and 1.234,5 prove a comma, while 1,234 and 1.234 prove nothing.
@@ -274,13 +286,16 @@ def _with_decimal_mark(layout: Layout, options: ReadOptions, trained: Encoding |
         is_alike = usual == "," and delimiter != ","
     else:
         is_alike = usual is not None and delimiter == trained.delimiter
-    marked = {cell for row in layout.sample for cell in row if "," in cell or "." in cell}
+    marked = {
+        cell for row in layout.sample for at, cell in enumerate(row) if ("," in cell or "." in cell) and at in used
+    }
     if any("," in cell for cell in marked):
         lead = count_numbers(marked, ".") - count_numbers(marked, ",")
     else:  # nothing can prove a comma, so one proof of the point is enough
         lead = any(is_number(cell, ".") and not is_number(cell, ",") for cell in marked)
     if lead > 0:
-        return replace(layout, decimal=".", trusts_decimal=True)
+        # Semicolons mostly go with decimal commas, and the proof of the point may be a date such as 5.03.
+        return replace(layout, decimal=".", trusts_decimal=delimiter != ";" or usual == ".")
     if lead < 0:
         return replace(layout, decimal=",", trusts_decimal=is_alike and usual == ",")
     if is_alike:

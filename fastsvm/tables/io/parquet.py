@@ -31,30 +31,30 @@ class Part(NamedTuple):
 
 
 def read_parquet(source: Source, options: ReadOptions, streaming: bool) -> Table:
-    parts, others = list_parts(source)
+    parts, notes = list_parts(source)
     with reading(parts[0].name), _open(parts[0].content) as file:
         names = _names(file, parts[0].keys)
         index = index_positions(file.schema_arrow)
         parts[0] = parts[0]._replace(footer=file.metadata)
     check_column_count(len(names), source.name)
-    notes = [f"Left out {listed(others, 5)}: not Parquet."] if others else []
     chunks = _chunks(source.name, parts, names, streaming)
     return Table(source.name, names, True, Notation(options.decimal, options.missing), chunks, notes, index=index)
 
 
 def list_parts(source: Source) -> tuple[list[Part], list[str]]:
-    """The Parquet files in order, and the names of any other files among them."""
+    """The Parquet files in order, and notes on any files that are left out."""
     folder = source.content
     if isinstance(folder, bytes) or not folder.is_dir():
         return [Part(source.name, folder, {})], []
     from fastsvm.tables.io.folders import find_files, partition_keys  # slow to import
 
     with reading(source.name):
-        paths, others = find_files(folder)
+        paths, notes = find_files(folder)
     if not paths:
-        raise DataError(f"{source.name} is a folder without Parquet files. Name a file, or a folder of Parquet.")
+        problem = f"{source.name} is a folder without Parquet files. Name a file, or a folder of Parquet."
+        raise DataError(" ".join([problem, *notes]))
     parts = [Part(quoted(path, 200), path, partition_keys(path.relative_to(folder))) for path in paths]
-    return parts, [str(path.relative_to(folder)) for path in others]
+    return parts, notes
 
 
 def _open(content: Path | bytes, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:

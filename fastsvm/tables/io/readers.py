@@ -13,8 +13,9 @@ from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables.columns.cells import Origin
 from fastsvm.tables.columns.notation import Notation
 from fastsvm.tables.io.delimited import read_csv
+from fastsvm.tables.io.guards import without_repeated_headers
 from fastsvm.tables.io.source import Source
-from fastsvm.tables.options import ReadOptions
+from fastsvm.tables.options import ReadOptions, Roles
 from fastsvm.tables.table import Chunk, Table, index_positions, numbered
 from fastsvm.wording import listed
 
@@ -22,18 +23,31 @@ _IN_MEMORY = "The table"
 
 
 def read_table(
-    source: Source, options: ReadOptions, names: Sequence[str] = (), trained: Encoding | None = None
+    source: Source, options: ReadOptions, roles: Roles | None = None, trained: Encoding | None = None
 ) -> Table:
-    """A table for training, whose options mention `names`; or one for a `trained` model, which is streamed.
+    """A table for training, with its columns' `roles`; or one for a `trained` model, which is streamed."""
+    options = replace(options, missing=_missing(options, trained))
+    return replace(_read_format(source, options, roles or Roles(), trained), keep_totals=options.keep_totals)
 
-    The readers of the rarer formats are slow to import, so each is imported when it is needed.
-    """
+
+def read_memory(data: Any, options: ReadOptions, trained: Encoding | None = None) -> Table:
+    """The same for a table in memory, which may have been read from files that were joined."""
+    table = memory_table(data, _missing(options, trained))
+    chunks = without_repeated_headers(table.chunks, table.names if table.header else [], table.notes)
+    return replace(table, chunks=chunks, keep_totals=options.keep_totals)
+
+
+def _missing(options: ReadOptions, trained: Encoding | None) -> tuple[str, ...]:
     missing = options.missing if trained is None else (*trained.missing, *options.missing)
-    options = replace(options, missing=tuple(dict.fromkeys(word.strip() for word in missing)))
+    return tuple(dict.fromkeys(word.strip() for word in missing))
+
+
+def _read_format(source: Source, options: ReadOptions, roles: Roles, trained: Encoding | None) -> Table:
+    """The readers of the rarer formats are slow to import, so each is imported when it is needed."""
     if source.format == "excel":
         from fastsvm.tables.io.excel import read_excel
 
-        return read_excel(source, options, names, trained)
+        return read_excel(source, options, roles, trained)
     if source.format == "arff":
         from fastsvm.tables.io.arff import read_arff
 
@@ -42,7 +56,7 @@ def read_table(
         from fastsvm.tables.io.parquet import read_parquet
 
         return read_parquet(source, options, streaming=trained is not None)
-    return read_csv(source.content, options, names, trained)
+    return read_csv(source.content, options, roles, trained)
 
 
 def is_path(data: object) -> bool:
@@ -61,7 +75,7 @@ def memory_table(data: Any, missing: Sequence[str]) -> Table:
             f"Expected a path, a DataFrame, an Arrow table or records, but got {type(data).__name__}. "
             "For arrays, use an estimator such as SVC."
         )
-    return frame_table(data, Notation(missing=tuple(dict.fromkeys(word.strip() for word in missing))))
+    return frame_table(data, Notation(missing=tuple(missing)))
 
 
 def _arrow_table(columns: Mapping[Any, Any]) -> pa.Table:
