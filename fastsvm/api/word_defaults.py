@@ -40,6 +40,10 @@ def word_defaults(dataset: Dataset, options: Mapping[str, Any], kernels: tuple[A
     suits_linear = bool(dataset.text_columns) and not (dataset.task == "outliers" and has_measurements)
     if leaves_kernel and (is_tfidf or suits_linear):
         settings["kernel"] = "linear"
+        if dataset.classes is not None and "nu" not in options and not options.get("hard_margin"):
+            settings["loss"] = options.get("loss", "squared-hinge")  # as accurate on words, and solved sooner
+            if dataset.classes.size > 2:  # a pair of classes has too few rows for so many words
+                settings["multiclass"] = options.get("multiclass", "ovr")
         if dataset.text_columns and has_measurements:
             notes.append("Chose the linear kernel, which suits text. tune --kernel linear,rbf compares it with rbf.")
     return Defaults(settings, notes)

@@ -90,7 +90,7 @@ def test_the_saved_model_scales_rows_and_is_proved(cli, tmp_path, documents, met
 def test_word_counts_do_well_by_default(tmp_path, documents):
     path = write(tmp_path / "d.txt", *documents)
     model = fastsvm.train(path, cv=3)
-    assert (model.settings.scale, model.settings.kernel) == ("tfidf", "linear")
+    assert (model.settings.scale, model.settings.kernel, model.settings.multiclass) == ("tfidf", "linear", "ovr")
     assert model.results["cv_score"] > 0.95
     assert fastsvm.train(path, cv=3, scale="none").results["cv_score"] < 0.8
     assert fastsvm.train(path, gamma=0.5).settings.kernel == "rbf"
