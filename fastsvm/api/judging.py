@@ -163,7 +163,8 @@ class Judge:
 
     def _judge_holdout(self, fold: Fold, settings: Settings) -> None:
         """All that made the saved model is done again without the held-out rows."""
-        job = Job(self.job.threads, self.job.memory, max(0.0, self.job.deadline - work_clock()))  # and no checkpoint
+        time_left = max(0.0, self.job.deadline - work_clock())
+        job = Job(self.job.threads, self.job.memory, time_left, device=self.job.device)  # and no checkpoint
         validation = None
         if self.request.model_needs_folds:
             dataset, plan = self.without_holdout()
@@ -181,7 +182,8 @@ class Judge:
             self._notes.append(f"The model that the hold-out scores did not converge ({model.report.status}).")
         weights = np.ones(rest.target.size) if rest.weights is None else rest.weights
         labels = [] if rest.classes is None else list(data.encoding.spellings or map(str, rest.classes.tolist()))
-        rows = Comparison(rest.target, rest.answers(model, True, job.threads), weights, len(labels), self.plan.positive)
+        answers = rest.answers(model, True, job.threads, job.device)
+        rows = Comparison(rest.target, answers, weights, len(labels), self.plan.positive)
         self._results["holdout"] = summarise(model, rows, labels, USUAL_LEVEL)
 
     def _write_out_of_fold(self, validation: Validation, path: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from fastsvm.errors import SettingsError
+from fastsvm.kernels.device.names import check_device
 from fastsvm.kernels.function import KERNEL_KINDS, kernel_named
 from fastsvm.search.plan import FOLDS, Plan, ThresholdRule
 from fastsvm.settings import KERNELS, Settings, check_number
@@ -19,7 +20,7 @@ METRICS_OF_PROBABILITIES = ("log_loss", "brier")
 
 # Beside the fields of ReadOptions, Roles and Settings:
 _JUDGING = ("cv", "metric", "ordered", "holdout", "threshold", "positive", "intervals", "cv_output")
-_RUNNING = ("threads", "memory", "time_limit", "client", "verbose")
+_RUNNING = ("threads", "memory", "time_limit", "device", "client", "verbose")
 _TRAIN_ONLY = ("warm_start", "checkpoint", "checkpoint_every")
 _LISTS = ("missing", "ignore", "categorical", "feature", "text")
 
@@ -61,6 +62,8 @@ class Request:
         self.holdout: float | None = self.get("holdout")
         if self.holdout is not None:
             check_number("--holdout", self.holdout, "a share above 0 and below 1, such as 0.2", 0, 1)
+        self.device: str = self.get("device", "cpu")
+        check_device(self.device, on_cluster="client" in self._options)
         self._refuse_idle_options()
         self.settings(self.roles.task)
 

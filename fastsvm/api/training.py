@@ -35,7 +35,14 @@ class Training:
         self._warm = warm if warm is None or isinstance(warm, Model) else load(warm)
         path = request.get("checkpoint")
         checkpoint = path and Checkpoint(path, request.get("checkpoint_every", 30))
-        self.job = Job(request.get("threads"), request.get("memory"), request.get("time_limit"), listener, checkpoint)
+        self.job = Job(
+            request.get("threads"),
+            request.get("memory"),
+            request.get("time_limit"),
+            listener,
+            checkpoint,
+            request.device,
+        )
 
     @property
     def warnings(self) -> list[str]:
@@ -70,7 +77,7 @@ class Training:
             if self.judge:
                 model = self.judge.with_operating_point(model)
             save(model)
-            self.notes += counts.notes() + self._end_checkpoint(model)
+            self.notes += [*counts.notes(), *self.job.device_use.notes, *self._end_checkpoint(model)]
             if self.judge:
                 self.judge.after_fit(self.tuning.best.chosen_settings if self.tuning else settings[0])
         return replace(model, results=self._results(model))
@@ -97,6 +104,7 @@ class Training:
     def _results(self, model: Model) -> dict[str, Any]:
         """The keys of --json."""
         results = model.report.to_json() | {"target": model.encoding.target_name, "task": model.settings.task}
+        results["device"] = self.job.device_use.name
         for part in (self.judge, self.tuning):
             if part:
                 results |= part.results()

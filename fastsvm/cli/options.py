@@ -88,6 +88,7 @@ threshold_option = click.option(
 )
 running_options = together(
     threads_option,
+    device_option,
     click.option("--memory", type=float, metavar="MB", help="For the Gram cache. Default: a share of the machine's."),
     click.option("--time-limit", type=float, metavar="S", help="Stop after this many seconds, and save what there is."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress."),

@@ -15,6 +15,7 @@ from fastsvm.errors import SettingsError
 from fastsvm.files import PathLike
 from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import TrainingData, prepare
+from fastsvm.kernels.device.names import check_device
 from fastsvm.kernels.function import Kernel
 from fastsvm.model.model import Model
 from fastsvm.settings import Settings
@@ -48,6 +49,7 @@ def fit_parquet(
 
 def fit(client: Client, data: TrainingData, settings: Settings, job: Job, warm: Model | None = None) -> Model:
     """As fit.trainer.fit. The data's matrix may be a StoredMatrix."""
+    check_device(job.device, on_cluster=True)
     source: Any = data.matrix
     is_stored = isinstance(source, StoredMatrix)
     if _suits_tasks(client, data, settings, job):

@@ -21,6 +21,7 @@ from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import TrainingData
 from fastsvm.fit.progress import at_intervals
 from fastsvm.fit.trainer import fit
+from fastsvm.kernels.device.names import check_device
 from fastsvm.model.model import Model
 from fastsvm.model.report import Report
 from fastsvm.preprocess.encoding import Encoding
@@ -41,6 +42,7 @@ class BaseSVM(BaseEstimator):
     time_limit: float | None
     warm_start: bool
     client: Any
+    device: str = "cpu"  # also for an estimator without that parameter
     _support_vectors: Matrix | None = None  # where the model stores w in their place
 
     def _store(self, parameters: dict[str, Any]) -> None:
@@ -58,11 +60,13 @@ class BaseSVM(BaseEstimator):
         with self._unchanged_on_failure():
             data = self._training_data(X, y, sample_weight)
             model = self._fit(data, settings, job, getattr(self, "model_", None) if self.warm_start else None)
-        self._adopt(model, data)
+        self._adopt(model, data, job)
         return self
 
     def _job(self) -> Job:
-        return Job(self.n_jobs, self.cache_size, self.time_limit, at_intervals(1, _print) if self.verbose else None)
+        check_device(self.device, on_cluster=self.client is not None)
+        listener = at_intervals(1, _print) if self.verbose else None
+        return Job(self.n_jobs, self.cache_size, self.time_limit, listener, device=self.device)
 
     @contextmanager
     def _unchanged_on_failure(self) -> Iterator[None]:
@@ -100,9 +104,12 @@ class BaseSVM(BaseEstimator):
         encoding = Encoding.numeric(width, getattr(self, "feature_names_in_", None), is_sparse(matrix))
         return TrainingData(matrix, encoding, target, classes, inputs.weights(sample_weight, matrix))
 
-    def _adopt(self, model: Model, data: TrainingData) -> None:
+    def _adopt(self, model: Model, data: TrainingData, job: Job) -> None:
         self.model_, self.shape_fit_ = model, data.matrix.shape
         self._keep_support_vectors(data)
+        self.device_ = job.device_use.name
+        for note in job.device_use.notes:
+            warnings.warn(note, stacklevel=3)
         if self.verbose:
             _print(model.report)
         if message := model.report.warning():
@@ -124,8 +131,8 @@ class BaseSVM(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         return self.model_
 
-    def _ask(self, method: Callable[[Model, Any, int | None], Array], X: Any) -> Array:
-        return method(self._model, inputs.features(self, X, reset=False), self.n_jobs)
+    def _ask(self, method: Callable[[Model, Any, int | None, str], Array], X: Any) -> Array:
+        return method(self._model, inputs.features(self, X, reset=False), self.n_jobs, self.device)
 
     @property
     def _sign(self) -> int:

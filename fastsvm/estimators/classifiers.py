@@ -109,6 +109,7 @@ class SVC(BaseSVC):
     "laplacian". `n_jobs` is the number of threads, by default all usable cores. `time_limit` is in seconds.
     `warm_start` continues from the previous fit. `client` fits on a Dask cluster: a Client, a scheduler's address or
     "local". `probability` changes no label, unless `decide` is "probable". `report_` holds the proof of optimality.
+    `device="cuda"` fits and predicts on an NVIDIA card where that pays, and `device_` says where the fit ran.
     """
 
     _own_settings = ("C",)
@@ -136,6 +137,7 @@ class SVC(BaseSVC):
         time_limit: float | None = None,
         warm_start: bool = False,
         client: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 
@@ -168,5 +170,6 @@ class NuSVC(BaseSVC):
         time_limit: float | None = None,
         warm_start: bool = False,
         client: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())

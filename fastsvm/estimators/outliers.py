@@ -32,6 +32,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         time_limit: float | None = None,
         warm_start: bool = False,
         client: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 

@@ -40,6 +40,7 @@ class SVR(BaseSVR):
         time_limit: float | None = None,
         warm_start: bool = False,
         client: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 
@@ -67,5 +68,6 @@ class NuSVR(BaseSVR):
         time_limit: float | None = None,
         warm_start: bool = False,
         client: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())

@@ -71,7 +71,7 @@ class BaseSearch(BaseSVM):
         with self._unchanged_on_failure(), self._workers() as workers:
             data = self._training_data(X, y, sample_weight)
             model = self._search(Search(data, settings, self._plan(data, groups), job, workers), data)
-        self._adopt(model, data)
+        self._adopt(model, data, job)
         return self
 
     def _search(self, search: Search, data: TrainingData) -> Model:
@@ -198,6 +198,7 @@ class SVCCV(BaseSearch, BaseSVC):
         time_limit: float | None = None,
         executor: Executor | Workers | None = None,
         client: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())
 
@@ -230,5 +231,6 @@ class SVRCV(BaseSearch, BaseSVR):
         time_limit: float | None = None,
         executor: Executor | Workers | None = None,
         client: Any = None,
+        device: str = "cpu",
     ) -> None:
         self._store(locals())

@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from fastsvm.fit.checkpoint import Checkpoint
 from fastsvm.fit.progress import Progress, Tracker
+from fastsvm.kernels.device.card import open_device
+from fastsvm.kernels.device.names import DeviceUse
 from fastsvm.runtime.compiling import compile_seconds
 from fastsvm.runtime.resources import memory_share, usable_cores
 from fastsvm.runtime.threads import Threads
@@ -20,6 +22,7 @@ class Job:
 
     `threads` is a count, by default all usable cores. `memory` is the Gram cache's budget in megabytes, by
     default `default_memory()`. `time_limit` is in seconds. `listener` is called with the progress a few times a second.
+    `device` is "cpu", or "cuda" to compute the kernel values of large machines on an NVIDIA card.
     """
 
     def __init__(
@@ -29,6 +32,7 @@ class Job:
         time_limit: float | None = None,
         listener: Callable[[Progress], None] | None = None,
         checkpoint: Checkpoint | None = None,
+        device: str = "cpu",
     ) -> None:
         if not isinstance(threads, Threads):
             if threads is not None:
@@ -39,6 +43,9 @@ class Job:
         check_number("The cache's size", memory, "above 0", 0, math.inf, "(]")
         if time_limit is not None:
             check_number("The time limit", time_limit, "0 seconds or more", 0, math.inf, "[]")
+        open_device(device)  # so that a missing card is reported before any data is read
+        self.device = device
+        self.device_use = DeviceUse()  # of the last fit
         self.tracker = listener and Tracker(listener)
         self.memory = memory
         self.checkpoint = checkpoint

@@ -18,6 +18,7 @@ from fastsvm.fit.solving import Solver
 from fastsvm.fit.warm_start import Start, WarmStart
 from fastsvm.kernels.cache import is_worth_caching, with_cache
 from fastsvm.kernels.choice import choose_gram
+from fastsvm.kernels.device.choice import Placement
 from fastsvm.kernels.features import Features
 from fastsvm.kernels.function import Kernel
 from fastsvm.kernels.gram import Gram
@@ -63,6 +64,7 @@ class Trainer:
         self.weights = data.weights if self.duplicates is None else self.duplicates.weights
         self.sides = sides_for(1 if data.classes is None else data.classes.size, data.settings.multiclass)
         self.members = Members(self.sides, data.target, self.weights)
+        self.placement = Placement(job.device, data.matrix, self.kernel, self.gram, self.members.sizes)
         self.batches = self.members.batches(0 if data.settings.is_linear_only else self.max_batched_rows())
         self._common_gram: Gram | None = None
 
@@ -76,6 +78,7 @@ class Trainer:
             job.checkpoint.open(self.fingerprint, settings)
         if job.tracker:
             job.tracker.plan(len(self.sides) * (1 + FOLDS if settings.probability else 1))
+        job.device_use = self.placement.use
         fitted = join(self.batches, self.fit_batches(formulation, warm))
         fitted = self._spread_over_copies(fitted, formulation)
         machines = assemble_machines(
@@ -100,7 +103,7 @@ class Trainer:
 
     def machine_gram(self, rows: Array, memory: float) -> Gram:
         """For a machine that is alone in its batch, over these rows."""
-        return self._common_gram or with_cache(self.gram, rows, memory)
+        return self.placement.gram_for(rows.size) or self._common_gram or with_cache(self.gram, rows, memory)
 
     def features(self, rows: Array) -> Features:
         """These rows, for a linear kernel."""
@@ -115,10 +118,13 @@ class Trainer:
         """The most rows of a machine that may share a batch, and so do without a cache."""
         if self.gram.lazy_cost == np.inf:
             return 0
-        return SMALL_BLOCK if is_worth_caching(self.gram) else BATCHED_MACHINE
+        most = SMALL_BLOCK if is_worth_caching(self.gram) else BATCHED_MACHINE
+        return int(min(most, self.placement.least_rows - 1))
 
     def max_side_by_side(self) -> int:
         """The most batches to fit at once."""
+        if self.placement.gram:  # the device's memory is bounded for one machine at a time
+            return 1
         if self.members.are_all_rows and is_worth_caching(self.gram):  # the machines share one cache
             return 1
         if self.data.settings.is_linear_only and self.members.sizes.max() <= SMALL_LINEAR_MACHINE:

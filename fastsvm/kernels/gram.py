@@ -98,10 +98,11 @@ class TileGram(Gram):
         sums = weighted_sums(self.space, self.packed_targets, targets, sources, weights, dtype, threads)
         if not self.space.kernel.radial:  # the tile's own magnitude holds only where K >= 0
             # Without a bound on `rounding`, the proof recomputes every float32 sum, and so needs no magnitude for it.
-            sums[:, 1] = self._magnitudes(targets, sources, weights) if dtype is np.float64 else 0.0
+            sums[:, 1] = self.magnitudes(targets, sources, weights) if dtype is np.float64 else 0.0
         return sums
 
-    def _magnitudes(self, targets: Array, sources: Array, weights: Array) -> Array:
+    def magnitudes(self, targets: Array, sources: Array, weights: Array) -> Array:
+        """The second column of float64 `sums`, for a kernel that is not radial."""
         weighted_size = (np.abs(weights) * self.sizes(sources)).sum()
         return self.sizes(targets) * (ROUNDOFF[np.float64] * weighted_size)
 

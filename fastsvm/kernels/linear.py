@@ -42,7 +42,7 @@ class LinearGram(TileGram, HasFeatures):
         w = self.features(sources, 0.0, threads).combine(np.ascontiguousarray(weights))
         sums = np.empty((targets.size, 2))
         sums[:, 0] = self.features(targets, 0.0, threads).project(w)
-        sums[:, 1] = self._magnitudes(targets, sources, weights)
+        sums[:, 1] = self.magnitudes(targets, sources, weights)
         return sums
 
     def float32_error(self) -> float:

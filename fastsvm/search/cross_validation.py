@@ -69,11 +69,14 @@ class Validation:
         strata = bands(data.target) if data.classes is None else data.target
         folds = self._folds(data, strata)
         self.rows = round(sum(fold.training.size for fold in folds) / len(folds))  # that a fold trains on
-        memory, self._at_most = _budget(data, job)
+        trainer = Trainer(data, job)
+        memory, self._at_most = _budget(trainer)
+        # On this share of the rows or more, a task uses the device. Such tasks take turns, to bound its memory.
+        self._device_share = trainer.placement.least_rows / trainer.members.sizes.max()
         needs_scores = keeps_answers or plan.threshold is not None or bool(self.measure and self.measure.needs_scores)
         probability = settings.probability and self._uses_probabilities(settings, source.classes)
         settings = replace(settings, scale=data.settings.scale, probability=probability)
-        self.study = Study(source, settings, folds, strata, self.metric, memory, needs_scores)
+        self.study = Study(source, settings, folds, strata, self.metric, memory, needs_scores, job.device)
 
     def _uses_probabilities(self, settings: Settings, classes: Array | None) -> bool:
         """The folds answer as the saved model will, but fit no probabilities that nothing would read."""
@@ -172,7 +175,8 @@ class Validation:
             tasks = sorted((replace(task, Cs=(C,)) for task in tasks for C in task.Cs), key=lambda task: task.Cs)
         threads = until(self.deadline, self.job.threads.also_checking(self._report))
         if self.workers is None:
-            run_here(self.study, tasks, self._record, threads, self._at_most)
+            at_most = 1 if share >= self._device_share else self._at_most
+            run_here(self.study, tasks, self._record, threads, at_most)
         else:
             run_elsewhere(self._handle, tasks, self._record, threads, self.deadline, self.workers)
 
@@ -223,9 +227,11 @@ def _middle_out(gammas: list[float | str]) -> list[float | str]:
     return sorted(ordered, key=lambda gamma: abs(ordered.index(gamma) - len(ordered) / 2 + 0.25))
 
 
-def _budget(data: Prepared, job: Job) -> tuple[float, int]:
+def _budget(trainer: Trainer) -> tuple[float, int]:
     """One task's cache, and how many tasks may run at once. Results depend on the first, so it ignores the threads."""
-    trainer, budget = Trainer(data, job), job.memory * 2**20
+    data = trainer.data
+    job = trainer.job
+    budget = job.memory * 2**20
     if trainer.kernel.function is not None:  # the user's function may not be safe in threads
         return job.memory, 1
     copies = int(np.clip(budget / (BYTES_PER_CELL * max(1, data.matrix.size)), 1, 1024))

@@ -33,7 +33,7 @@ class HeldOut(NamedTuple):
         target = self.target if self.classes is None else self.classes[self.target]
         return float(scorer(model, self.matrix, target, self.weights))
 
-    def answers(self, model: Model, with_scores: bool, threads: Threads) -> Answers:
+    def answers(self, model: Model, with_scores: bool, threads: Threads, device: str = "cpu") -> Answers:
         """With the probabilities, if the model has any. Classes are those of all the rows."""
         count = self.target.size
         row_work = (1 + model.report.n_support) * (VALUE_WORK + self.matrix.size / count)
@@ -42,7 +42,7 @@ class HeldOut(NamedTuple):
         for start in range(0, count, step):
             threads.check()
             rows = self.matrix[start : start + step]
-            parts.append(model.answers(rows, with_scores, model.settings.probability, threads.count))
+            parts.append(model.answers(rows, with_scores, model.settings.probability, threads.count, device))
         answers = Answers.join(parts)
         if self.classes is None or model.classes is None or model.classes.size == self.classes.size:
             return answers

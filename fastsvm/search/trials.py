@@ -34,6 +34,7 @@ class Study:
     metric: Metric
     memory: float  # for one task's Gram cache
     needs_scores: bool  # beside the predictions
+    device: str
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
     training = subsample(training, study.strata, task.share, settings.seed)
     data, rest = split(study.source, training, held_out, Kernel.of(settings).is_precomputed)
     try:
-        trainer = PathTrainer(prepare(data, settings), Job(threads, study.memory))
+        trainer = PathTrainer(prepare(data, settings), Job(threads, study.memory, device=study.device))
     except DataError as error:
         yield from [Outcome("failed", error=str(error))] * len(task.Cs)
         return
@@ -80,7 +81,7 @@ def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
                 model = trainer.fit(settings=replace(trainer.data.settings, C=C))
                 outcome = Outcome(model.report.status, n_support=model.report.n_support)
                 if isinstance(study.metric, str):
-                    outcome = outcome._replace(answers=rest.answers(model, study.needs_scores, threads))
+                    outcome = outcome._replace(answers=rest.answers(model, study.needs_scores, threads, study.device))
                 else:
                     outcome = outcome._replace(score=rest.score_by(study.metric, model))
             except DataError as error:

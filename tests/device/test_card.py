@@ -45,6 +45,26 @@ def test_no_card_is_one_line_with_the_drivers_error(monkeypatch):
         card.open_device("cuda")
 
 
+def test_results_come_through_one_growing_buffer_for_each_name(monkeypatch):
+    class OnCard(np.ndarray):
+        def get(self, out):
+            out[...] = self
+            return out
+
+    def concat(arrays):
+        return np.concat(arrays).view(OnCard)
+
+    cupy = SimpleNamespace(asarray=lambda array: array.view(OnCard), astype=np.astype, concat=concat, float32="f4")
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setitem(sys.modules, "cupyx", SimpleNamespace(empty_pinned=np.empty))
+    device = card.open_device("cuda")
+    values = np.arange(600.0).reshape(200, 3)
+    sums = device.get(device.put(values), "sums")
+    block = device.get(device.put(-values), "block")
+    assert (sums == values).all() and (block == -values).all()
+    assert np.shares_memory(sums, device.get(device.put(values[:5]), "sums"))
+
+
 def test_the_cpu_never_imports_cupy(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert card.open_device("cpu") is None
@@ -53,3 +73,11 @@ def test_the_cpu_never_imports_cupy(monkeypatch):
 def test_a_cluster_takes_no_device(cli):
     result = cli("predict", "m.npz", MOONS, "--device", "cuda", "--scheduler", "local", code=2)
     assert "Choose the cluster or the cuda device" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["train", "tune"])
+def test_training_is_refused_before_any_data_is_read(cli, monkeypatch, command):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    arguments = (command, "absent.csv", "-o", "m.npz", "--device", "cuda")
+    assert "needs CuPy" in cli(*arguments, code=1).stderr
+    assert "Choose the cluster or the cuda device" in cli(*arguments, "--scheduler", "local", code=2).stderr

@@ -13,6 +13,7 @@ from fastsvm.cli.reading import column_options, reading_options
 from fastsvm.cli.terminal import NOT_CONVERGED, announce_compilation, progress_display, say, show, show_json
 from fastsvm.errors import NotSeparableError, SettingsError
 from fastsvm.files import check_model_output, check_writable
+from fastsvm.kernels.device.names import check_device
 
 if TYPE_CHECKING:
     from fastsvm.api.training import Training
@@ -59,6 +60,7 @@ def train(data: str, output: str, **options: Any) -> None:
 def checked_request(data: str, output: str, options: dict[str, Any], tunes: bool) -> Request:
     """Refuse bad options, and outputs that cannot be written, before any work."""
     request = Request({name: value for name, value in options.items() if name not in _COMMAND_ONLY}, tunes)
+    check_device(request.device, on_cluster=options["scheduler"] is not None)
     inputs = [data, options.get("warm_start")]
     others = {f"--{name.replace('_', '-')}": options.get(name) for name in ("checkpoint", "cv_output", "plot")}
     check_model_output(output, inputs, others)

@@ -18,6 +18,8 @@ def describe(model: "Model") -> list[str]:
     rows.append(("Model", f"{_formulation(model)}; {_kernel(model)}"))
     stored = "" if model.machines.expansion is None else "; the model stores w in their place"
     rows.append(("Support", counted(report.n_support, "vector") + stored))
+    if model.results.get("device") == "cuda":
+        rows.append(("Device", "cuda"))
     if report.is_from_solver:
         proof = f"KKT violation {report.kkt_violation:.3g} (tol {report.tolerance:.3g})"
         rows.append(("Status", f"{report.status} in {report.seconds:.2f} s, {proof}"))

@@ -46,7 +46,7 @@ class DeviceGram(Gram):
             for part in spans(targets.size, space.tile_shape(sources.size, dtype)[0]):
                 sums[part] = space.sums(space.rows(targets[part], dtype), sources, both_weights, dtype, threads)
         if not self.host.space.kernel.radial:  # K @ |weights| is a magnitude only where K >= 0
-            sums[:, 1] = self.host._magnitudes(targets, sources, weights) if dtype is np.float64 else 0.0
+            sums[:, 1] = self.host.magnitudes(targets, sources, weights) if dtype is np.float64 else 0.0
         return sums
 
     def row_writer(self, columns: Array, dtype: type, threads: Threads) -> RowWriter:
