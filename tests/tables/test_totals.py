@@ -90,6 +90,11 @@ def test_named_rows_that_a_total_does_not_cover_are_never_dropped(files, place):
         files.train([NAMES, *rows[:place], total(rows[:37]), *rows[place:]])
 
 
+def test_a_filled_gap_that_happens_to_be_a_sum(files):
+    column = [1.5, 0.428571, -2.25, 3, -2.25, 0.428571, 4.75, -1.75]
+    assert len(files.train({"v": column, "y": np.cos(np.arange(8)).round(2)})) == 8
+
+
 def test_a_giant_is_data(files):
     data = files.train([NAMES, *farms(40), ["estate", 1900, 410, 4200.5]])
     assert len(data) == 41

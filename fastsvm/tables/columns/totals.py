@@ -83,7 +83,8 @@ def _compare_with_data(rows: Rows, start: int) -> tuple[Array, Array]:
     largest = np.fmax.accumulate(np.abs([agreement.largest_sizes(usual), *last[:-1]]))[:, None]
     spread = np.std(usual, axis=0, where=np.isfinite(usual) | np.isnan(usual).all(axis=0))
     values = last[:, None]
-    as_sums = agreement.sum_chances(values, sums, largest)
+    recurs = (values == usual).any(axis=1, keepdims=True)  # as a value that fills the gaps does
+    as_sums = np.where(recurs, 1, agreement.sum_chances(values, sums, largest))
     is_next = np.eye(len(last), dtype=bool)[..., None]  # a rough sum fits several places, so it is given the nearest
     as_sums *= np.where(is_next | (as_sums < 1), agreement.rough_sum_chances(values, sums, largest), 1)
     return as_sums, agreement.mean_chances(values, sums / counts, spread)
