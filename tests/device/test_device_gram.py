@@ -62,6 +62,18 @@ def test_rows_far_from_the_origin_lose_no_digits(device, rng, dtype, error):
     np.testing.assert_allclose(block, kernel_matrix(x, x, gamma=0.2), atol=error, rtol=0)
 
 
+def test_rows_sorted_by_class_round_no_worse_than_on_the_cpu(device, rng):
+    x = rng.normal(size=(3000, 4))
+    gram = gram_of(x, ("rbf", 0.3), device)
+    weights = np.repeat([1.0, -1.0], 1500)
+    exact = kernel_matrix(x[:200], x, gamma=0.3) @ weights
+    on_device, on_cpu = (
+        np.std(each.sums(np.arange(200), np.arange(3000), weights, np.float32, ONE_THREAD)[:, 0] - exact)
+        for each in (gram, gram.host)
+    )
+    assert on_device < 2 * on_cpu
+
+
 @pytest.mark.parametrize("kernel", [("rbf", 0.01), ("tanimoto",)], ids=str)
 @pytest.mark.parametrize("shape", [(6000, 62), (400, 1022), (6000, 2)])
 def test_memory_is_the_data_in_both_precisions_and_a_few_tiles(strict, monkeypatch, rng, kernel, shape):

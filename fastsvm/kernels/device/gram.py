@@ -41,6 +41,10 @@ class DeviceGram(Gram):
         if not sources.size:
             return sums
         space = self.space
+        # A tile's sum is taken in `dtype`. Rows sorted by class would give large partial sums, which round badly.
+        order = np.random.default_rng(0).permutation(sources.size)
+        sources = sources[order]
+        weights = weights[order]
         both_weights = np.column_stack([weights, ROUNDOFF[dtype] * np.abs(weights)])
         with space.explaining_memory():
             for part in spans(targets.size, space.tile_shape(sources.size, dtype)[0]):
