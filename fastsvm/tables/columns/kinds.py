@@ -68,6 +68,8 @@ def refuse_units(cells: Cells, remedy: str) -> None:
     1st and 2nd have no common unit, and a few whole ones such as 36 months are categories.
     """
     words, counts = _words(cells)
+    if 2 * counts[arrow.matches(words, r".*\d.*")].sum() <= counts.sum():
+        return  # the full pattern takes milliseconds to compile
     amounts = arrow.matches(words, _AMOUNT)
     if counts[amounts].sum() <= 0.8 * counts.sum():
         return
