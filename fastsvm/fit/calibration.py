@@ -68,7 +68,8 @@ def calibrate(
         is_held_out[scored] = True
         np.maximum.at(statuses, fold_fits.numbers % segments.count, fold_fits.statuses)
 
-    least_slopes = np.where(segments.sizes > examples.segments.sizes, REVERSED, -np.inf)
+    stand_for_many = (segments.sizes > examples.segments.sizes) | (row_weights.max() > row_weights.min())
+    least_slopes = np.where(stand_for_many, REVERSED, -np.inf)
     least_slopes[segments.totals(~is_held_out) > 0] = WEAKEST_STAND_INS
     sigmoids = fit_sigmoids(segments, scores, own_scores[places], least_slopes, is_positive, row_weights)
     return whole._replace(statuses=statuses, sigmoids=sigmoids)
