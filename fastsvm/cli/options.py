@@ -39,7 +39,7 @@ device_option = click.option(
 )
 # tune takes several values of these, and so declares its own.
 point_options = together(
-    click.option("--kernel", type=click.Choice(KERNELS), help="Default: rbf."),
+    click.option("--kernel", type=click.Choice(KERNELS), help="Default: rbf; linear for text and word counts."),
     click.option("-C", "C", type=float, metavar="X", help="The cost of a margin error. Default: 1."),
     click.option("--gamma", type=gamma_value, metavar="X", help="Default: 1 / the sum of the column variances."),
 )
@@ -50,13 +50,23 @@ model_options = together(
         "--nu", type=float, metavar="X", help=f"Use the nu form. For outliers the default is {OUTLIER_SHARE}."
     ),
     click.option("--hard-margin", is_flag=True, help="Allow no margin errors, or show why that cannot be done."),
-    click.option("--loss", type=click.Choice(["hinge", "squared-hinge"]), help="Squared is for --kernel linear."),
     click.option(
-        "--multiclass", type=click.Choice(["ovo", "ovr"]), help="Pairs of classes (default), or each against the rest."
+        "--loss",
+        type=click.Choice(["hinge", "squared-hinge"]),
+        help="Squared is for --kernel linear, and the default for text.",
+    ),
+    click.option(
+        "--multiclass",
+        type=click.Choice(["ovo", "ovr"]),
+        help="Pairs of classes, or each against the rest. Default: ovo; ovr for text.",
     ),
     click.option("--epsilon", type=float, metavar="X", help="Free error in the target's units. Default: 0.1 s.d."),
     click.option("--class-weight", multiple=True, metavar="balanced|LABEL=W", help="Repeatable."),
-    click.option("--scale", type=click.Choice(SCALINGS), help="Default: standard; none for text and --hard-margin."),
+    click.option(
+        "--scale",
+        type=click.Choice(SCALINGS),
+        help="Default: standard; tfidf for word counts; none for other wide sparse data, tanimoto, chi2, --hard-margin.",
+    ),
     click.option("--probability", is_flag=True, help="Also fit calibrated probabilities."),
     decide_option("The default is the scores, with or without --probability."),
     click.option("--tol", type=float, metavar="X", help="The largest KKT violation to accept. Default: 0.001."),

@@ -8,11 +8,13 @@ follow from its formula.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from fastsvm.arrays import Array
 from fastsvm.errors import SettingsError
 from fastsvm.settings import Settings
+
+if TYPE_CHECKING:  # the options are checked against these records before NumPy is loaded
+    from fastsvm.arrays import Array
 
 # What the tile sums over the features of two rows x and y.
 DOT = 0  # x y
@@ -101,7 +103,7 @@ class Kernel:
         """About how large K(x, x) is for a row of this norm."""
         return 1.0
 
-    def spread(self, means: Array, variances: Array) -> float | None:
+    def spread(self, means: "Array", variances: "Array") -> float | None:
         """Half the mean distance between two rows, from each column's moments, where the variance cannot stand for it.
 
         The rules for gamma that look at the data take 1 over this.
@@ -193,7 +195,7 @@ class ChiSquared(Kernel):
         rate = self.gamma * math.log2(math.e)
         return Formula(CHI_SQUARES, EXP2, -rate) if direct else Formula(HARMONIC, EXP2, 4 * rate, -rate)
 
-    def spread(self, means: Array, variances: Array) -> float:
+    def spread(self, means: "Array", variances: "Array") -> float:
         """Exact for a column with a gamma distribution, and for one that is seldom above zero."""
         varies = variances > 0
         means, variances = means[varies], variances[varies]

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -227,3 +229,12 @@ def test_a_checkpoint_allows_for_rounding_in_gamma_and_for_no_more(cli):
     cli(*command, 0.06249999999999947, code=3)
     assert "Resumed from c." in cli(*command, 0.06250000000000039, code=3).output
     assert "other settings" in cli(*command, 0.062501, code=1).stderr
+
+
+def test_help_loads_no_numpy():
+    code = (
+        "import sys; from fastsvm.cli.main import program; "
+        "[program([*verb, '--help'], standalone_mode=False) for verb in ([], ['train'], ['tune'], ['predict'])]; "
+        "sys.exit('numpy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=False).returncode == 0
