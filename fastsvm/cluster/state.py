@@ -11,7 +11,7 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.cluster.rows import RowBuffer, take
-from fastsvm.kernels.cache import CachedGram, with_cache
+from fastsvm.kernels.cache import with_cache
 from fastsvm.kernels.gram import Gram, RowWriter, TileGram
 from fastsvm.kernels.tile.layout import Rows
 from fastsvm.runtime.threads import Threads
@@ -145,8 +145,6 @@ class ShardState:
         """The first errors may be in a higher precision than the later work."""
         self.backend.start(first_dtype)
         self.backend.work_in(dtype)
-        if isinstance(self.cached_gram, CachedGram):  # it learns the precision from blocks, which the driver computes
-            self.cached_gram.work_in(dtype, self.threads)
         return self.sums.needed_rows()
 
     def offer(self, kept: Array, counts: Array, ranking: Ranking, held: Array) -> Offer:

@@ -42,7 +42,8 @@ def fit_parquet(
     if task := settings.pop("task", None):
         roles = replace(roles, task=task)
     with connect(client) as client:
-        job, dataset = job or Job(), survey(path, options or ReadOptions(), roles)
+        job = (job or Job()).for_workers()
+        dataset = survey(path, options or ReadOptions(), roles)
         settings.setdefault("scale", None)
         return fit(client, TrainingData.of(dataset), Settings(dataset.task, **settings), job, warm_start)
 

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastsvm.arrays import Array, Matrix, is_sparse, read_only
+from fastsvm.convert.onnx_hooks import OnnxHooks
 from fastsvm.errors import SettingsError
 from fastsvm.estimators import inputs
 from fastsvm.files import PathLike
@@ -30,13 +31,13 @@ from fastsvm.settings import Settings, Task
 SHARED_SETTINGS = ("kernel", "gamma", "degree", "coef0", "tol", "max_iter", "shrinking")
 
 
-class BaseSVM(BaseEstimator):
+class BaseSVM(OnnxHooks, BaseEstimator):
     """The fitted `model_` is the one that the command line and `load` use."""
 
     _task: ClassVar[Task]
     _own_settings: ClassVar[tuple[str, ...]]
     kernel: Any
-    cache_size: float
+    cache_size: float | None
     verbose: bool | int
     n_jobs: int | None
     time_limit: float | None
@@ -66,7 +67,8 @@ class BaseSVM(BaseEstimator):
     def _job(self) -> Job:
         check_device(self.device, on_cluster=self.client is not None)
         listener = at_intervals(1, _print) if self.verbose else None
-        return Job(self.n_jobs, self.cache_size, self.time_limit, listener, device=self.device)
+        job = Job(self.n_jobs, self.cache_size, self.time_limit, listener, device=self.device)
+        return job if self.client is None else job.for_workers()
 
     @contextmanager
     def _unchanged_on_failure(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from copy import copy
 
 from fastsvm.fit.checkpoint import Checkpoint
 from fastsvm.fit.progress import Progress, Tracker
@@ -36,8 +37,11 @@ class Job:
     ) -> None:
         if not isinstance(threads, Threads):
             if threads is not None:
-                check_number("The number of threads", threads or None, "from 1 to 1024, or -1", -1024, 1024, "[]", True)
+                lowest = 1 if threads == 0 else -1024  # negative counts are as in joblib
+                check_number("The number of threads", threads, "from 1 to 1024, or -1", lowest, 1024, "[]", True)
             threads = Threads(usable_cores(threads))
+        # This machine's size says nothing about a cluster's workers, of which several may share one machine.
+        self.worker_memory = LEAST_DEFAULT_MEMORY if memory is None else memory
         if memory is None:
             memory = default_memory()
         check_number("The cache's size", memory, "above 0", 0, math.inf, "(]")
@@ -52,6 +56,12 @@ class Job:
         self.threads = threads.also_checking(self.tracker.repeat) if self.tracker else threads
         self.began = work_clock()
         self.deadline = math.inf if time_limit is None else self.began + time_limit
+
+    def for_workers(self) -> "Job":
+        """The same job, with the memory that each of a cluster's workers may use."""
+        job = copy(self)
+        job.memory = self.worker_memory
+        return job
 
     @property
     def seconds(self) -> float:

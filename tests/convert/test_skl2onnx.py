@@ -12,16 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fastsvm
-from fastsvm.convert.onnx_hooks import OnnxHooks
-from fastsvm.estimators.base import BaseSVM
 from tests.examples import blobs, for_estimator
-
-
-@pytest.fixture(autouse=True)
-def hooks(monkeypatch):
-    """TEMPORARY, until BaseSVM inherits from OnnxHooks."""
-    for name in ("onnx_parser", "onnx_shape_calculator", "onnx_converter"):
-        monkeypatch.setattr(BaseSVM, name, getattr(OnnxHooks, name), raising=False)
 
 
 def converted(pipeline, x, **options):
@@ -41,6 +32,14 @@ def test_outputs_are_those_of_scikit_learns_estimator(name):
     assert list(ours) == list(theirs)
     for output in ours:
         np.testing.assert_allclose(ours[output], theirs[output], atol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize("name", ["LinearSVC", "LinearSVR"])
+def test_the_linear_estimators(name):
+    x, y = blobs(classes=3)
+    pipeline = make_pipeline(StandardScaler(), getattr(fastsvm, name)()).fit(x, y)
+    first_output, *_ = converted(pipeline, x).values()
+    np.testing.assert_allclose(first_output.ravel(), pipeline.predict(x), atol=1e-8)
 
 
 @pytest.mark.parametrize("opset", [13, 17, None])
