@@ -11,7 +11,7 @@ from fastsvm.api.training_rows import TrainingRowsCheck
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError, SettingsError
 from fastsvm.model.answers import Answers
-from fastsvm.model.evaluation import baseline_warnings, measured, summarise
+from fastsvm.model.evaluation import doubts, measured, summarise
 from fastsvm.model.intervals import USUAL_LEVEL, half_width
 from fastsvm.model.metrics import Comparison, precisions, rarer_class, recalls
 from fastsvm.model.model import Model
@@ -68,7 +68,7 @@ def evaluate(
     if unknown := results.get("n_unknown_labels"):
         notes.append(f"Counted as wrong {counted(unknown, 'row')} with a label that the model never saw.")
     results |= {"n_without_target": without_target, "is_training_data": check.is_training_data(), "notes": notes}
-    results["warnings"] = (check.warnings() if model.has_target else []) + baseline_warnings(results)
+    results["warnings"] = (check.warnings() if model.has_target else []) + doubts(model, results)
     return Evaluation(results, rows if has_labels else None)
 
 

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from fastsvm.api import rare_classes
 from fastsvm.api.labels import find_class, require_two_classes
 from fastsvm.api.request import Request
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.job import Job, work_clock
 from fastsvm.fit.trainer import fit
-from fastsvm.model.evaluation import baseline_warnings, summarise
+from fastsvm.model.evaluation import doubts, summarise
 from fastsvm.model.intervals import USUAL_LEVEL, error_quantiles, half_width, supports
-from fastsvm.model.metrics import Comparison, is_rare, precisions, rarer_class, recalls
+from fastsvm.model.metrics import Comparison, precisions, rarer_class, recalls
 from fastsvm.model.model import Model
 from fastsvm.search import search
 from fastsvm.search.cross_validation import Validation
-from fastsvm.search.folds import Fold, bands, hold_out
+from fastsvm.search.folds import Fold, advice_on_empty_folds, bands, hold_out
 from fastsvm.search.held_out import split
 from fastsvm.search.plan import Plan
 from fastsvm.search.running import Workers
@@ -29,7 +29,10 @@ from fastsvm.wording import quoted
 
 
 class Judge:
-    """Options that the data cannot serve are refused before the fit. Work that the model does not need comes after."""
+    """A run calls `with_class_weights`, `before_fit`, `with_operating_point` and `after_fit`, in that order.
+
+    Options that the data cannot serve are refused before the fit. Work that the model does not need comes after.
+    """
 
     def __init__(
         self, request: Request, dataset: Dataset, settings: Settings, job: Job, workers: Workers | None
@@ -38,34 +41,30 @@ class Judge:
         self.dataset = dataset
         self.job = job
         self.workers = workers
-        self.plan = replace(request.plan, groups=dataset.groups, positive=self._positive())
+        self._refuse_newest_first()
         self.holdout = self._hold_out(request.holdout, settings.seed) if request.holdout else None
+        # Defaults follow the classes' shares. The hold-out's rows have no say in those.
+        self._shares = _class_shares(dataset, slice(None) if self.holdout is None else self.holdout.training)
         self.validation: Validation | None = None  # of the saved model's settings, on all rows
         self._results: dict[str, Any] = {}
         self._notes: list[str] = []
+        self._holdout_warnings: list[str] = []
+        self.plan = replace(request.plan, groups=dataset.groups, positive=self._positive())
+        if self.plan.metric is None and (choice := rare_classes.metric(self.plan, self._shares, request.tunes)):
+            self.plan = replace(self.plan, metric=choice.value)
+            self._notes.append(choice.note)
 
-    def weighted_for_threshold(self, settings: Settings) -> Settings:
-        """With class weights that move the boundary to about where the threshold will lie.
-
-        Left alone, an SVM scores the common class close to -1. The order of those scores says little and their spread
-        is an accident, so a threshold among them does not carry over from the folds to the saved model.
-        """
-        rule, positive, classes = self.plan.threshold, self.plan.positive, self.dataset.classes
-        if rule is None or positive is None or classes is None or settings.class_weight is not None:
+    def with_class_weights(self, settings: Settings) -> Settings:
+        """With those that a threshold or the default metric calls for, unless the user has given any."""
+        if settings.class_weight is not None or self.dataset.classes is None:
             return settings
-        if not formulation_of(settings).is_penalised or not is_rare(class_shares(self.dataset)[positive]):
+        has_own_metric = self.request.plan.metric is not None
+        choice = rare_classes.class_weights(self.plan, settings, self.dataset.classes, self._shares, has_own_metric)
+        if choice is None:
             return settings
-        if rule.name in ("recall", "balanced_accuracy"):
-            weights: Any = "balanced"
-            option = "balanced"
-        elif rule.name == "cost" and rule.values[1] > rule.values[0]:
-            ratio = rule.values[1] / rule.values[0]
-            weights, option = {classes[positive].item(): ratio}, f"{classes[positive]}={ratio:g}"
-        else:
-            return settings
-        note = f"Used --class-weight {option}, which suits this threshold on a rare class."
-        self._notes = list(dict.fromkeys([*self._notes, note]))
-        return replace(settings, class_weight=weights)
+        if choice.note not in self._notes:
+            self._notes.append(choice.note)
+        return replace(settings, class_weight=choice.value)
 
     def without_holdout(self) -> tuple[Dataset, Plan]:
         """The rows that may take part in choosing anything that the hold-out judges."""
@@ -120,9 +119,7 @@ class Judge:
 
     def warnings(self) -> list[str]:
         messages = [] if self.request.tunes or not self.validation else self.validation.baseline_warnings()
-        if "holdout" in self._results:
-            messages += baseline_warnings(self._results["holdout"], "hold-out ")
-        return messages
+        return messages + self._holdout_warnings
 
     def _positive(self) -> int | None:
         dataset, label = self.dataset, self.request.get("positive")
@@ -130,19 +127,26 @@ class Judge:
             return find_class(label, require_two_classes(dataset.classes, "--positive"), "--positive")
         if self.request.plan.threshold is not None:
             require_two_classes(dataset.classes, "--threshold")
-        if dataset.target is None or dataset.classes is None or dataset.classes.size != 2:
-            return None
-        return rarer_class(dataset.target, dataset.weights)
+        return rarer_class(np.arange(2), self._shares) if self._shares.size == 2 else None
+
+    def _refuse_newest_first(self) -> None:
+        order = self.dataset.time_order
+        if self.request.plan.ordered and order and not order.is_rising:
+            raise DataError(
+                f"--ordered takes the oldest rows first, but {quoted(order.column)} falls. Reverse the rows or, if "
+                "that column is not their time, pass it to --ignore."
+            )
 
     def _hold_out(self, share: float, seed: int) -> Fold:
         dataset = self.dataset
         assert dataset.target is not None
         rows = np.arange(len(dataset)) if dataset.weights is None else np.flatnonzero(dataset.weights)
         strata = bands(dataset.target) if dataset.classes is None else dataset.target
-        fold = hold_out(rows, strata, dataset.groups, share, self.plan.ordered, seed)
+        fold = hold_out(rows, strata, dataset.groups, share, self.request.plan.ordered, seed)
         if not fold.held_out.size or not fold.training.size:
             side = "to train on" if fold.held_out.size else "to score"
-            raise DataError(f"--holdout {share:g} leaves no row {side}. Change the share, or use more rows or groups.")
+            advice = advice_on_empty_folds(self.request.plan.ordered, dataset.groups)
+            raise DataError(f"--holdout {share:g} leaves no row {side}. Change the share. {advice}")
         if dataset.classes is not None and not np.ptp(strata[fold.training]):
             raise DataError(f"--holdout {share:g} leaves only one class to train on. Lower the share.")
         return fold
@@ -158,7 +162,7 @@ class Judge:
         rows = validation.out_of_fold.pooled()
         if rule is None:
             return {"errors": error_quantiles(rows.actual - rows.answers.predicted, rows.weights)}
-        check_attainable(rule, rows)
+        check_attainable(rule, rows, validation.study.settings.tol)
         return {"threshold": choose_threshold(rule, rows)}
 
     def _judge_holdout(self, fold: Fold, settings: Settings) -> None:
@@ -185,6 +189,7 @@ class Judge:
         answers = rest.answers(model, True, job.threads, job.device)
         rows = Comparison(rest.target, answers, weights, len(labels), self.plan.positive)
         self._results["holdout"] = summarise(model, rows, labels, USUAL_LEVEL)
+        self._holdout_warnings = doubts(model, self._results["holdout"], "hold-out ")
 
     def _write_out_of_fold(self, validation: Validation, path: str) -> None:
         from fastsvm.api.predictions import write_out_of_fold
@@ -195,10 +200,13 @@ class Judge:
             write_out_of_fold(path, self.dataset, validation.out_of_fold)
 
 
-def class_shares(dataset: Dataset) -> Array:
-    assert dataset.target is not None
-    totals = np.bincount(dataset.target, dataset.weights, 2)
-    return totals / totals.sum()
+def _class_shares(dataset: Dataset, rows: Array | slice) -> Array:
+    """Empty without classes."""
+    if dataset.classes is None or dataset.target is None:
+        return np.empty(0)
+    weights = None if dataset.weights is None else dataset.weights[rows]
+    totals = np.bincount(dataset.target[rows], weights, dataset.classes.size)
+    return totals / (totals.sum() or 1)
 
 
 def score_results(validation: Validation) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from fastsvm.errors import SettingsError
@@ -56,7 +57,7 @@ class Request:
         known = {field.name for kind in (ReadOptions, Roles, Settings) for field in fields(kind)}
         _refuse_unknown(self._options, known | {"hard_margin", *_JUDGING, *_RUNNING, *(() if tunes else _TRAIN_ONLY)})
         self.reading = ReadOptions(**given_fields(ReadOptions, self._options))
-        self.roles = Roles(**given_fields(Roles, self._options))
+        self.roles = Roles(**given_fields(Roles, self._options) | self._single_columns())
         self.kernels = self._kernels()
         self.plan = self._plan()
         self.holdout: float | None = self.get("holdout")
@@ -108,6 +109,14 @@ class Request:
             return [Settings(**given | {"kernel": kernel} | defaults.settings) for kernel in self.kernels]
         return [Settings(**given | {"kernel": kernel}) for kernel in self.kernels]
 
+    def _single_columns(self) -> dict[str, Any]:
+        """A DataFrame's columns may be named by numbers."""
+        names = {role: self._options[role] for role in ("target", "weight", "group") if role in self._options}
+        for role, name in names.items():
+            if not isinstance(name, str | Integral):
+                raise SettingsError(f"{role} takes a column's name, not its values. Add them to the table first.")
+        return {role: str(name) for role, name in names.items()}
+
     def _kernels(self) -> tuple[Any, ...]:
         given = self.get("kernel", KERNELS[0])
         if not self.tunes:
@@ -117,6 +126,8 @@ class Request:
 
     def _plan(self) -> Plan:
         threshold = self.get("threshold")
+        if not isinstance(self.get("cv", FOLDS), Integral) or not isinstance(self.get("metric", ""), str):
+            raise SettingsError("cv takes a number, and metric a name. SVCCV and SVRCV take splitters and scorers.")
         return Plan(
             Cs=_as_list(self.get("C", ())) if self.tunes else (),
             gammas=_as_list(self.get("gamma", ())) if self.tunes else (),

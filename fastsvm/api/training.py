@@ -52,6 +52,8 @@ class Training:
     def run(self, data: Any, client: Any = None, save: Callable[[Model], None] = lambda model: None) -> Model:
         """`save` gets the model as soon as it is whole, before any work that only judges it."""
         request = self.request
+        if client is not None:
+            self.job = self.job.for_workers()
         is_judged = bool(request.cross_validates or request.holdout)
         dataset = self._read(data, client, needs_rows=is_judged)
         settings = request.settings(dataset.task, dataset)
@@ -62,7 +64,7 @@ class Training:
                 from fastsvm.api.judging import Judge
 
                 self.judge = Judge(request, dataset, settings[0], self.job, workers)
-                settings = [self.judge.weighted_for_threshold(candidate) for candidate in settings]
+                settings = [self.judge.with_class_weights(candidate) for candidate in settings]
             if request.tunes and self.judge:
                 from fastsvm.api.tuning import Tuning
 
@@ -72,7 +74,7 @@ class Training:
                 self.judge.before_fit(self.tuning.best.chosen_settings if self.tuning else settings[0])
             counts = Counts()
             rows = TrainingData.of(dataset, counts=counts)
-            del dataset  # the matrix is all that a long fit needs
+            del dataset  # without a judge, the matrix is all that a long fit needs
             model = self.tuning.best.refit(rows) if self.tuning else fit_rows(rows, settings[0])
             if self.judge:
                 model = self.judge.with_operating_point(model)

@@ -3,13 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from fastsvm.api.judging import Judge, class_shares, score_results
+from fastsvm.api.judging import Judge, score_results
 from fastsvm.kernels.function import Kernel
-from fastsvm.model.metrics import is_rare
-from fastsvm.search.plan import Plan
 from fastsvm.search.search import Search
 from fastsvm.settings import Settings
-from fastsvm.tables.dataset import Dataset
 
 
 class Tuning:
@@ -17,9 +14,6 @@ class Tuning:
 
     def __init__(self, judge: Judge, candidates: list[Settings]) -> None:
         dataset, plan = judge.without_holdout()
-        self._notes: list[str] = []
-        if plan.metric is None:
-            plan = replace(plan, metric=self._default_metric(dataset, plan))
         self.searches: list[Search] = []
         for settings in candidates:
             has_gamma = "gamma" in Kernel.of(settings).parameters
@@ -56,22 +50,8 @@ class Tuning:
         return {"best": point, **score_results(best), "search_status": status, "trials": trials}
 
     def notes(self) -> list[str]:
-        return [*self._notes, *self.best.notes, *self.best.edges()]
+        return [*self.best.notes, *self.best.edges()]
 
     def warnings(self) -> list[str]:
         messages = [message for search in self.searches for message in search.warnings()]
         return [*dict.fromkeys(messages), *self.best.baseline_warnings()]
-
-    def _default_metric(self, dataset: Dataset, plan: Plan) -> str | None:
-        if dataset.classes is None:
-            return None
-        share = class_shares(dataset).max()
-        if not is_rare(1 - share):
-            return None
-        # A threshold is chosen afterwards, so then only the order of the scores matters.
-        metric = "balanced_accuracy" if plan.threshold is None else "average_precision"
-        self._notes.append(
-            f"Tuned for {metric}, since one class has {share:.0%} of the rows and accuracy would favour a model that "
-            "always names it. --metric chooses another."
-        )
-        return metric

@@ -1,5 +1,6 @@
 """The figures that `evaluate` and a hold-out report, each beside that of the best constant guess."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastsvm.settings import METRICS
 
 # A warning names the first of these by which a model is no better than the constant guess.
 TELLING = ("balanced_accuracy", "auc", "r2", "log_loss")
+COVERAGE_SLACK = 0.02  # for the sampling error of the intervals themselves
 
 
 def summarise(model: Model, rows: Comparison, labels: list[str], level: float) -> dict[str, Any]:
@@ -48,14 +50,34 @@ def _by_class(model: Model, rows: Comparison, labels: list[str]) -> dict[str, An
     return result
 
 
-def baseline_warnings(result: dict[str, Any], kind: str = "") -> list[str]:
-    """For a result of `summarise`. `kind` says what rows it is of."""
+def doubts(model: Model, result: dict[str, Any], kind: str = "") -> list[str]:
+    """Warnings about a result of `summarise`. `kind` says what rows it is of."""
+    if "confusion_matrix" in result and np.count_nonzero(np.sum(result["confusion_matrix"], axis=1)) == 1:
+        return [f"All the {kind}rows are of one class, so they cannot show whether the model tells classes apart."]
+    return _baseline_warnings(model, result, kind) + _coverage_warnings(result, kind)
+
+
+def _baseline_warnings(model: Model, result: dict[str, Any], kind: str) -> list[str]:
     baseline = result.get("baseline", {})
     names = [name for name in TELLING if name in baseline]
-    if "accuracy" in baseline and not result.get("threshold"):  # a threshold gives up accuracy on purpose
+    has_class_weights = model.class_weights is not None and np.ptp(model.class_weights) > 0
+    if "accuracy" in baseline and model.threshold == 0 and not has_class_weights:  # those give up accuracy on purpose
         names.insert(0, "accuracy")
     failed = [name for name in names if not MEASURES[name].beats(result[name], baseline[name])]
     return [no_better(f"{kind}{failed[0]}", result[failed[0]], baseline[failed[0]])] if failed else []
+
+
+def _coverage_warnings(result: dict[str, Any], kind: str) -> list[str]:
+    if "coverage" not in result:
+        return []
+    level = result["interval"]
+    standard_error = math.sqrt(level * (1 - level) / result["n_samples"])
+    if result["coverage"] >= level - COVERAGE_SLACK - 3 * standard_error:
+        return []
+    return [
+        f"The {level:.0%} intervals hold only {result['coverage']:.0%} of the {kind}targets. These rows differ from "
+        "the training rows, as after a drift over time."
+    ]
 
 
 def no_better(name: str, score: float, baseline: float) -> str:

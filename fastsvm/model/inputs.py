@@ -1,5 +1,6 @@
 """Whatever a user passes to a model, as a matrix of unscaled features."""
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -25,8 +26,14 @@ class Inputs:
         """A sparse matrix may be wider than the training data; anything else has exactly its features."""
         if type(data) is np.ndarray and data.dtype.char == "d":
             return self._checked(data)
-        if self._text_name is not None and _is_list_of_texts(data):
+        if self._text_name is not None and _is_list_of_texts(data, self._text_name):
             data = {self._text_name: data}
+        if isinstance(data, str | os.PathLike):
+            raise DataError("This takes rows, not a path. Read the file into a table first, or use `fastsvm predict`.")
+        if isinstance(data, list | tuple) and not data:
+            return np.empty((0, self.encoding.width))
+        if hasattr(type(data), "iloc") and data.ndim == 1:  # one row of a DataFrame
+            data = data.to_frame().T.infer_objects()
         if isinstance(data, dict | Mapping):
             data = data if self._is_columns(data) else [data]
         if isinstance(data, list | tuple) and data and isinstance(data[0], dict | Mapping):
@@ -71,7 +78,9 @@ class Inputs:
         return matrix
 
 
-def _is_list_of_texts(data: Any) -> bool:
+def _is_list_of_texts(data: Any, column: str) -> bool:
+    if hasattr(type(data), "iloc") and column in data.index:  # one row of a DataFrame
+        return False
     is_flat = isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1
     return is_flat and any(isinstance(cell, str) for cell in data)
 

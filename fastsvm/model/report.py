@@ -22,6 +22,8 @@ def finite_json(value: Any) -> Any:
         return {key: finite_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [finite_json(item) for item in value]
+    if type(value).__module__ == "numpy":
+        value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

@@ -19,7 +19,7 @@ from fastsvm.kernels.cache import is_worth_caching
 from fastsvm.model.answers import Answers
 from fastsvm.model.evaluation import no_better
 from fastsvm.model.metrics import MEASURES, Comparison, rarer_class
-from fastsvm.search.folds import Fold, bands, forward_folds, make_folds
+from fastsvm.search.folds import Fold, advice_on_empty_folds, bands, forward_folds, make_folds
 from fastsvm.search.held_out import Source
 from fastsvm.search.out_of_fold import OutOfFold
 from fastsvm.search.plan import Plan, Point
@@ -100,7 +100,8 @@ class Validation:
         if data.classes is not None:
             kept = [fold for fold in kept if np.ptp(strata[fold.training])]
         if not kept:
-            raise DataError("No fold has rows to score and enough classes to train on. Use more rows or groups.")
+            advice = advice_on_empty_folds(plan.ordered, plan.groups)
+            raise DataError(f"No fold has rows to score and enough classes to train on. {advice}")
         if len(kept) < len(folds):
             self.notes.append(f"Left out {counted(len(folds) - len(kept), 'fold')} with one class or no rows.")
         return kept
@@ -144,7 +145,8 @@ class Validation:
 
     def baseline_warnings(self) -> list[str]:
         best = self.best
-        gives_up_accuracy = self.metric == "accuracy" and self.plan.threshold is not None  # on purpose
+        is_tilted = self.plan.threshold is not None or self.study.settings.class_weight is not None
+        gives_up_accuracy = self.metric == "accuracy" and is_tilted  # on purpose
         if best is None or self.measure is None or gives_up_accuracy or self.measure.beats(best.score, self.baseline):
             return []
         return [no_better(f"cross-validated {self.metric}", best.score, self.baseline)]

@@ -11,6 +11,7 @@ from fastsvm.wording import counted
 
 BANDS = 10  # that a regression target is cut into, to stand in for classes
 MOST_PARTS = 100  # that groups are spread over, of which a hold-out takes its share
+GROUP_DRAWS = 30
 LEAST_PER_STRATUM = 10  # rows that a subsample keeps of a rare class
 
 
@@ -55,16 +56,31 @@ def hold_out(rows: Array, strata: Array, groups: Array | None, share: float, ord
         return _apart_by_group(rows[:first], rows[first:], groups)
     rng = np.random.default_rng(seed)
     if groups is None:
-        part_count = rows.size
-        parts = deal(strata[rows], part_count, rng)
+        is_held_out = _evenly_spaced(deal(strata[rows], rows.size, rng), rows.size, share)
     else:
         groups = np.unique(groups[rows], return_inverse=True)[1]
-        part_count = min(int(groups.max()) + 1, MOST_PARTS)
-        parts = rng.permutation(part_count)[_place_groups(groups, strata[rows], part_count, rng)[groups]]
-    # Evenly spaced parts. In the order that they were dealt, those hold the same share of each stratum.
-    held = round(share * part_count)
-    is_held_out = (parts * held + part_count // 2) % part_count >= part_count - held
+        count = min(int(groups.max()) + 1, MOST_PARTS)
+        parts = _place_groups(groups, strata[rows], count, rng)[groups]
+        # Parts differ in size where groups are few. Of some random choices, the closest to that share of the rows wins.
+        sizes = np.bincount(parts, minlength=count)
+        choices = [_evenly_spaced(rng.permutation(count), count, share) for _ in range(GROUP_DRAWS)]
+        is_held_out = min(choices, key=lambda chosen: abs(sizes[chosen].sum() - share * rows.size))[parts]
     return Fold(rows[~is_held_out], rows[is_held_out])
+
+
+def _evenly_spaced(places: Array, count: int, share: float) -> Array:
+    """Marks that share of the places from 0 to `count`. Rows that were dealt in turn then give each stratum its share.
+
+    A place is marked where the running total of chosen / count for each place passes a whole number and a half.
+    """
+    chosen = round(share * count)
+    return (places * chosen + count // 2) % count >= count - chosen
+
+
+def advice_on_empty_folds(ordered: bool, groups: Array | None) -> str:
+    if ordered and groups is not None:
+        return "With --ordered, a scored group's earlier rows are not trained on. If groups recur, leave out --group."
+    return "Use more rows or groups."
 
 
 def _apart_by_group(earlier: Array, held_out: Array, groups: Array | None) -> Fold:

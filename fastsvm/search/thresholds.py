@@ -9,6 +9,8 @@ from fastsvm.errors import DataError
 from fastsvm.model.metrics import Comparison, Curve
 from fastsvm.search.plan import ThresholdRule
 
+LEAST_SPREAD = 5  # of the scores, in tolerances
+
 
 def choose_threshold(rule: ThresholdRule, rows: Comparison) -> float:
     """Halfway between two neighbouring scores. Where a precision cannot be had, it gives the highest that can."""
@@ -24,7 +26,14 @@ def choose_threshold(rule: ThresholdRule, rows: Comparison) -> float:
     return -between if rows.positive == 0 else between
 
 
-def check_attainable(rule: ThresholdRule, rows: Comparison) -> None:
+def check_attainable(rule: ThresholdRule, rows: Comparison, tolerance: float) -> None:
+    """`tolerance` is how far a score may be from its exact value."""
+    assert rows.answers.scores is not None
+    if np.ptp(rows.answers.scores) <= LEAST_SPREAD * tolerance:
+        raise DataError(
+            "The model gives all rows the same score, to within its tolerance, so no threshold can tell them apart. "
+            "Try --class-weight balanced, a larger -C or another kernel."
+        )
     if rule.name == "precision" and (highest := np.nanmax(_curve(rows).precisions())) < rule.values[0]:
         raise DataError(
             f"No threshold gives a precision of {rule.values[0]:g} on the out-of-fold scores; the highest is "

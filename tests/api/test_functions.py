@@ -94,3 +94,26 @@ def test_every_form_of_a_few_rows_gives_an_array(model, monkeypatch):
     assert model.predict(rows.iloc[0].to_dict()).tolist() == expected[:1]
     reasons = model.contributions(rows)
     np.testing.assert_allclose(reasons.base + reasons.effects.sum(axis=1), expected)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_usual_ways_of_pandas():
+    table = pd.read_csv(RENTS).dropna()
+    model = fastsvm.train(table, target="rent")
+    assert model.predict(table.iloc[3]) == model.predict(table)[3]
+    assert model.predict([]).size == 0
+    with pytest.raises(fastsvm.DataError, match="not a path"):
+        model.predict(RENTS)
+    with pytest.raises(SettingsError, match="target takes a column's name"):
+        fastsvm.train(table, target=table["rent"])
+    with pytest.raises(SettingsError, match="metric a name"):
+        fastsvm.train(table, target="rent", cv=3, metric=max)
+    numbered = pd.DataFrame(table[["area", "age", "rent"]].to_numpy())
+    assert fastsvm.train(numbered, target=2, task="regress").encoding.width == 2
+
+
+def test_workers_get_no_share_of_this_machines_memory(monkeypatch):
+    monkeypatch.setattr("fastsvm.fit.job.memory_share", lambda: 64 << 30)
+    assert fastsvm.Job().memory == 16_384
+    assert fastsvm.Job().for_workers().memory == 1024
+    assert fastsvm.Job(memory=5000).for_workers().memory == 5000

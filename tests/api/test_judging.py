@@ -13,6 +13,7 @@ from sklearn.model_selection import TimeSeriesSplit, cross_val_score
 import fastsvm
 from fastsvm import SVC, SVR, load
 from fastsvm.api import judging
+from fastsvm.search.folds import hold_out
 from tests.examples import DATA, blobs, wave, write_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -150,7 +151,8 @@ def test_on_rare_classes_tune_picks_a_model_that_finds_some(run):
     assert by_accuracy["best"]["C"] == 0.01 and by_accuracy["cv_score"] == pytest.approx(by_accuracy["baseline"])
     assert "no better than" in by_accuracy["warnings"][0]
     result = run(*grid)
-    assert (result["metric"], result["best"]["C"], result["warnings"]) == ("balanced_accuracy", 100, [])
+    assert (result["metric"], result["warnings"]) == ("balanced_accuracy", [])
+    assert result["cv_score"] > 0.7 and "Used --class-weight balanced" in str(result["notes"])
     assert "Tuned for balanced_accuracy" in str(result["notes"])
     assert run(*grid, "--threshold", "f1")["metric"] == "average_precision"
 
@@ -250,3 +252,62 @@ def test_a_threshold_carries_over_where_a_plain_fit_would_always_say_no(rule):
     assert fastsvm.train(DATA / "churn.csv", **given).results["holdout"]["recall"][1] == 0
     results = fastsvm.train(DATA / "churn.csv", threshold=rule, **given).results
     assert min(results["holdout"]["recall"]) > 0.6 and "Used --class-weight" in str(results["notes"])
+
+
+def churn():
+    return pd.read_csv(DATA / "churn.csv")
+
+
+def test_tune_on_a_rare_class_ranks_new_rows_well():
+    rows = churn().sample(frac=1, random_state=1)
+    model = fastsvm.tune(rows[:1500], target="left")
+    assert model.evaluate(rows[1500:])["auc"] > 0.83
+    assert not model.evaluate(rows[1500:])["warnings"]  # though the weights cost it accuracy
+
+
+@pytest.mark.parametrize("rule", ["f1", "precision=0.3"])
+def test_a_linear_model_with_a_threshold_names_the_rare_class(rule):
+    rows = churn().sample(frac=1, random_state=0)
+    model = fastsvm.train(rows[:1500], target="left", kernel="linear", threshold=rule)
+    assert model.evaluate(rows[1500:])["f1"] > 0.25
+
+
+def test_scores_within_the_tolerance_get_no_threshold():
+    with pytest.raises(fastsvm.DataError, match="all rows the same score"):
+        fastsvm.train(churn()[:1500], target="left", kernel="linear", threshold="f1", class_weight={"yes": 1})
+
+
+def test_a_threshold_on_a_rare_class_is_scored_by_the_ranking():
+    results = fastsvm.train(churn()[:1500], target="left", threshold="recall=0.8").results
+    assert results["metric"] == "average_precision" and results["cv_score"] > 2 * results["baseline"]
+
+
+def test_the_hold_outs_labels_choose_no_default():
+    rows = churn()[:1200]
+    changed = rows.assign(left=rows["left"].where(rows.index < 900, "yes"))
+    options = {"target": "left", "ordered": True, "holdout": 0.25, "threshold": "recall=0.8", "gamma": 0.1}
+    first, second = (fastsvm.tune(table, C=[1, 4], **options).results for table in (rows, changed))
+    assert first["cv_score"] == second["cv_score"]
+    assert first["holdout"]["threshold"] == second["holdout"]["threshold"]
+    assert any("of one class" in warning for warning in second["warnings"])
+
+
+def test_newest_rows_first_are_refused_as_ordered():
+    rows = churn()[:600][::-1]
+    with pytest.raises(fastsvm.DataError, match="'joined' falls"):
+        fastsvm.train(rows, target="left", ordered=True, cv=3)
+    assert fastsvm.train(rows, target="left", ordered=True, cv=3, ignore="joined").results["cv_score"] > 0.9
+
+
+def test_intervals_that_fail_after_a_drift_are_reported():
+    x, y = wave(600)
+    table = frame(x, y + 3 * (np.arange(600) >= 480))
+    results = fastsvm.train(table, intervals=True, ordered=True, holdout=0.2).results
+    assert any("intervals hold only" in warning for warning in results["warnings"])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_hold_out_of_uneven_groups_has_about_its_share_of_the_rows(seed):
+    groups = np.repeat(np.arange(10), 340 // np.arange(1, 11))
+    fold = hold_out(np.arange(groups.size), np.arange(groups.size) % 2, groups, 0.2, False, seed)
+    assert fold.held_out.size / groups.size == pytest.approx(0.2, abs=0.03)
