@@ -20,6 +20,7 @@ reading_options = together(
     click.option("--header-rows", type=int, metavar="N", help="Lines of the header, with any of units or types."),
     click.option("--quotes/--no-quotes", default=None, help='Whether " encloses cells, if that is unclear.'),
     click.option("--sheet", metavar="NAME", help="Of a workbook. Default: the first with a table."),
+    click.option("--keep-totals", is_flag=True, help="Take rows that look like totals for data."),
 )
 column_options = together(
     click.option("--target", metavar="COL", help="Default: label, target, class or y; without a header, the last."),

@@ -1,6 +1,6 @@
 """All that `explain` has to say about a model and a file, and its form as JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -75,7 +75,12 @@ def investigate(model: Model, path: str | None, options: ReadOptions, n_jobs: in
     counts = Counts()
     rows, left_out = read_rows(model, path, options, counts, threads)
     drift = partial(score_drift, model, path, options)
-    proof, notes = audit(model, rows, drift), counts.notes()
+    proof = audit(model, rows, drift)
+    if proof is None and model.fingerprint and counts.totals and path != "-":  # training may have kept them
+        with_totals = investigate(model, path, replace(options, keep_totals=True), n_jobs)
+        if with_totals.audit is not None:
+            return with_totals
+    notes = counts.notes()
     for fewer in without_padding(model, rows) if proof is None and model.fingerprint else ():
         if proof := audit(model, fewer, drift):
             notes.append(

@@ -179,6 +179,16 @@ def test_repeated_rows_and_a_line_of_totals(cli, explain):
     assert_proved(explain("d.csv"))
 
 
+def test_totals_that_training_kept(cli, explain):
+    x, y = wave(40, 2)
+    x = np.abs(x).round(3)
+    y = np.abs(y).round(3)
+    write_csv(Path("d.csv"), np.vstack([x, x.sum(axis=0)]), np.append(y, y.sum()))
+    assert "which holds totals" in cli("train", "d.csv", "-o", "m.npz").output
+    assert "which holds totals" not in cli("train", "d.csv", "-o", "m.npz", "--keep-totals").output
+    assert_proved(explain("d.csv"))
+
+
 def test_wide_sparse_data(cli, explain, rng):
     x, y = sparse.random_array((40, 30), density=0.3, rng=rng).toarray(), np.arange(40) % 2
     names = [str(1 + 100_000 * column) for column in range(30)]
