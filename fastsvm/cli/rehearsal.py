@@ -55,6 +55,11 @@ COMMANDS = (
     "explain m.npz {large}",
     "train {small} -o m.npz --scale none --gamma 1e5",
     "train {large} -o m.npz --scale none --kernel linear -C 0.1",
+    "train {large} -o m.npz --kernel linear --probability",
+    "train {large} -o m.npz --kernel linear --task regress",
+    "train {small} -o m.npz --kernel linear --loss squared-hinge --multiclass ovr",
+    "predict m.npz {small} -o out.csv",
+    "explain m.npz {small}",
     "train {large} -o m.npz --nu 0.5 --max-iter 3000",
 )
 
@@ -72,6 +77,7 @@ def rehearse() -> None:
                 _run(*line.format(**files).split())
         _fit_estimators()
         _fit_wide_rows()
+        _fit_linear_estimators()
     KktStats.merge([KktStats(np.zeros(1, KKT_RECORD))])  # only a cluster does this
 
 
@@ -123,6 +129,22 @@ def _fit_wide_rows() -> None:
     features = np.random.default_rng(0).normal(size=(2000, 300))
     for gamma in ("scale", 1.0):
         fastsvm.SVC(gamma=gamma, C=10).fit(features, np.arange(len(features)) % 2)
+
+
+def _fit_linear_estimators() -> None:
+    """Tall rows get Newton steps, and wide ones coordinate descent. Sparse rows have indices of either size."""
+    rng = np.random.default_rng(0)
+    for shape in ((SMALL_ROWS, 4), (SMALL_ROWS, 400)):
+        labels = np.arange(SMALL_ROWS) % 3
+        for dtype in (np.float64, np.float32):
+            features = rng.normal(size=shape).astype(dtype)
+            short_indices = sparse.csr_array(features * (rng.random(shape) < 5 / shape[1]))
+            long_indices = short_indices.copy()
+            long_indices.indices = long_indices.indices.astype(np.int64)
+            long_indices.indptr = long_indices.indptr.astype(np.int64)
+            for matrix in (features, short_indices, long_indices):
+                for loss in ("hinge", "squared_hinge"):
+                    fastsvm.LinearSVC(loss=loss).fit(matrix, labels).predict(matrix)
 
 
 def compiled_functions() -> dict[str, Any]:

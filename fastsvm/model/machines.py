@@ -16,7 +16,7 @@ BALANCED = 1e-9  # coefficients sum to 0 but for rounding if their sum is within
 def one_against_one(classes: int) -> Array:
     """The `sides` of a machine for each pair of classes: (0, 1), (0, 2), ..., (1, 2), ..."""
     codes = np.arange(classes)
-    return np.argwhere(codes[:, None] < codes)
+    return np.ascontiguousarray(np.argwhere(codes[:, None] < codes))  # another layout would be compiled for again
 
 
 def one_against_rest(classes: int) -> Array:

@@ -54,6 +54,8 @@ FITS = [
     "",
     "--kernel laplacian --scale range --class-weight balanced",
     "--kernel linear --probability --holdout 0.2",
+    "--kernel linear --loss squared-hinge --multiclass ovr",
+    "--kernel linear --task regress",
     "--kernel poly --nu 0.8 --scale none --max-iter 2000",
     "--kernel sigmoid --task outliers",
     "--task regress --nu 0.3 --memory 1 --max-iter 2000",
