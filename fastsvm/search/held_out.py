@@ -36,7 +36,7 @@ class HeldOut(NamedTuple):
     def answers(self, model: Model, with_scores: bool, threads: Threads, device: str = "cpu") -> Answers:
         """With the probabilities, if the model has any. Classes are those of all the rows."""
         count = self.target.size
-        row_work = (1 + model.report.n_support) * (VALUE_WORK + self.matrix.size / count)
+        row_work = (1 + model.machines.vector_count) * (VALUE_WORK + self.matrix.size / count)
         step = max(96, int(BATCH_WORK / row_work))
         parts = []
         for start in range(0, count, step):
