@@ -18,6 +18,7 @@ from fastsvm.cli.render.plotting import (
     sample,
     target_name,
 )
+from fastsvm.errors import SettingsError
 from fastsvm.explain.findings import Findings
 from fastsvm.explain.machines import tube
 from fastsvm.explain.margins import functional_margins
@@ -31,6 +32,9 @@ GRID = 240  # points along each side
 
 def draw(findings: Findings, path: str, threads: int | None) -> None:
     model = findings.model
+    holds_only_w = model.kernel.has_hyperplane and model.machines.vector_count <= model.machines.count
+    if findings.rows is None and holds_only_w:
+        raise SettingsError("This model stores w, and has no support vectors to draw. Give DATA as well.")
     with figure(path) as (picture, ax):
         if not can_draw(model):
             _distribution(ax, findings)
