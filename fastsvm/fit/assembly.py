@@ -40,7 +40,7 @@ def assemble_machines(
     positions = np.empty(data.weights.size, np.int64)
     positions[support] = np.arange(support.size)
     bounds = formulation.bounds(data.weights[support])
-    w = _w_to_store(data, formulation, support.size, len(sides), hyperplanes) if kernel.has_hyperplane else None
+    w = _w_to_store(data, formulation, support.size, fitted, hyperplanes) if kernel.has_hyperplane else None
     machines = Machines(
         vectors=_vectors(data.matrix, support, kernel) if w is None else np.empty((support.size, 0)),
         terms=Terms.of(len(sides), owners, positions[rows], coefficients),
@@ -58,12 +58,13 @@ def assemble_machines(
 
 
 def _w_to_store(
-    data: Prepared, formulation: Formulation, vectors: int, machines: int, hyperplanes: Callable[[], list[Matrix]]
+    data: Prepared, formulation: Formulation, vectors: int, fitted: Fitted, hyperplanes: Callable[[], list[Matrix]]
 ) -> Matrix | None:
-    """None where the vectors are small, or smaller than w. A model without a free intercept always stores w."""
+    """None where the vectors are small or smaller than w, and would give the same scores."""
+    machines = fitted.intercepts.size
     rows = rows_at_hand(data.matrix)
     vector_bytes = vectors * _bytes(rows) / rows.shape[0]
-    has_choice = data.settings.intercept_scaling is None
+    has_choice = data.settings.intercept_scaling is None and all(w is None for w in fitted.primal_w)
     if has_choice and (vector_bytes <= MOST_VECTOR_BYTES or machines >= vectors or not formulation.sums_to_zero):
         return None
     if is_sparse(rows):

@@ -12,6 +12,7 @@ from fastsvm.fit.folds import deal
 from fastsvm.fit.formulations import Formulation
 from fastsvm.fit.sigmoid import fit_sigmoids
 from fastsvm.fit.solving import Solver
+from fastsvm.kernels.features import HasFeatures
 from fastsvm.kernels.lazy import paired_sums
 from fastsvm.segments import Segments
 from fastsvm.solver.solution import CONVERGED, NO_MARGIN, Stopping
@@ -139,6 +140,10 @@ def _scores(solver: Solver, fitted: Fitted, owners: Array, rows: Array) -> Array
         return scores + paired_sums(gram, rows, edges, sources, source_edges, weights, threads)
     for machine in np.flatnonzero(np.diff(edges)):
         own = slice(edges[machine], edges[machine + 1])
+        if fitted.primal_w[machine] is not None:
+            assert isinstance(gram, HasFeatures)
+            scores[own] += gram.features(rows[own], 0.0, threads).project(fitted.primal_w[machine])
+            continue
         support = slice(source_edges[machine], source_edges[machine + 1])
         float32_will_do = gram.float32_error() * max(1.0, np.abs(weights[support]).sum()) < 10
         dtype = np.float32 if float32_will_do else np.float64

@@ -54,6 +54,7 @@ class Fitted(NamedTuple):
     steps: Array
     epsilons: Array  # half the width of a regression's tube, over the scaled target
     sigmoids: Array  # slope and offset, once calibrated
+    primal_w: Array  # of objects: None, or the w that the model should store in place of the support's sum
 
     def by_example(self, examples: Examples) -> Array:
         """The solver's beta for each example."""

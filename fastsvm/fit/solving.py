@@ -124,7 +124,7 @@ class Solver:
                 job.checkpoint.save_if_due()
             return job.is_late
 
-        return linear.solve(self.gram, problem, stopping, threads, watch)
+        return linear.solve(self.gram, problem, stopping, threads, watch, lambda: job.is_late)
 
     def _solve_in_rounds(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
         job = self.job

@@ -188,13 +188,17 @@ class Trainer:
         return weights[rows] * rest_shares(self.sides, class_weights, machines(), self.data.target[rows])
 
     def _hyperplanes(self, fitted: Fitted) -> list[Matrix]:
-        """w for each machine, summed as the proof summed it."""
+        """w for each machine: the solver's own where it gave one, and otherwise summed as the proof summed it."""
         assert isinstance(self.gram, LinearGram)
         owners, rows, coefficients = fitted.support
         order = owners.argsort(kind="stable")
         machines = np.split(order, owners[order].searchsorted(np.arange(1, len(self.sides))))
-        sums = (self.features(rows[own]).combine(coefficients[own]) for own in machines)
-        return [self.gram.in_matrix_columns(w, self.data.encoding.width) for w in sums]
+        hyperplanes = []
+        for own, w in zip(machines, fitted.primal_w, strict=True):
+            if w is None:
+                w = self.features(rows[own]).combine(coefficients[own])
+            hyperplanes.append(self.gram.in_matrix_columns(w, self.data.encoding.width))
+        return hyperplanes
 
     @cached_property
     def _members_with_copies(self) -> Members:

@@ -111,6 +111,7 @@ class _RoundLoop:
             steps=np.array([self.steps]),
             margin=np.array([margin]),
             stats=stats.records,
+            primal_w=np.full(1, None),
         )
 
     def _stage(self, floor: float) -> int | None:

@@ -45,6 +45,7 @@ class Solution(NamedTuple):
     steps: Array
     margin: Array  # what beta is to be divided by, under a margin normalisation; otherwise 1
     stats: Array  # of KKT_RECORD
+    primal_w: Array  # of objects: None, or a w that is a better model than an unconverged beta. Rho then belongs to it
 
     @classmethod
     def unfinished(cls, beta: Array, segments: int) -> "Solution":
@@ -55,6 +56,7 @@ class Solution(NamedTuple):
             steps=np.zeros(segments, np.int64),
             margin=np.zeros(segments),
             stats=np.zeros(segments, KKT_RECORD),
+            primal_w=np.full(segments, None),
         )
 
     @property
@@ -109,6 +111,7 @@ class Solution(NamedTuple):
         self.steps[segment] += later.steps[0]
         self.margin[segment] = later.margin[0]
         self.stats[segment] = later.stats[0]
+        self.primal_w[segment] = later.primal_w[0]
 
 
 @jit_brief

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastsvm import SVC, SVR, LinearSVC, LinearSVR, SettingsError, load
+from fastsvm.cli.render.explain_plot import draw
 from fastsvm.explain.findings import investigate
 from fastsvm.fit import assembly
 from fastsvm.fit.job import Job
@@ -104,6 +106,30 @@ def test_many_rows_pass_the_kkt_check_on_any_number_of_threads(estimator, kind, 
     assert np.array_equal(one.dual_coef_, two.dual_coef_)
 
 
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
+def test_a_column_of_timestamps_leaves_a_good_model_though_float64_cannot_prove_it(loss, rng):
+    x = rng.normal(size=(5000, 3))
+    y = x[:, 0] + rng.normal(size=5000) / 2
+    x[:, 2] = 1.7e9 + 1e7 * x[:, 2]
+    with pytest.warns(ConvergenceWarning):
+        fitted = LinearSVR(loss=loss).fit(x, y)
+    least_squares = x @ np.linalg.lstsq(x, y)[0]
+    assert np.abs(fitted.predict(x) - least_squares).mean() < 0.05
+
+
+@pytest.mark.parametrize(("loss", "scaling"), [("hinge", 1.0), ("squared-hinge", 1.0), ("squared-hinge", None)])
+@pytest.mark.parametrize("status", ["max_iter", "time_limit"])
+def test_a_fit_that_is_cut_short_still_predicts_well(loss, scaling, status, tmp_path):
+    x, y = awkward("separable", 3000)
+    data = SVC()._training_data(x + 3, y, None)
+    max_iter = 3 if status == "max_iter" else -1
+    settings = Settings(kernel="linear", C=100, loss=loss, intercept_scaling=scaling, max_iter=max_iter)
+    fit(data, settings, Job(time_limit=1e-9 if status == "time_limit" else None)).save(tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
+    assert model.report.status == status
+    assert (model.predict(x + 3) == y).mean() > 0.97
+
+
 @pytest.mark.parametrize("estimator", [LinearSVC(), LinearSVR()])
 def test_scikit_learns_checks_pass(estimator):
     check_estimator(estimator)
@@ -152,3 +178,10 @@ def test_the_command_says_that_a_model_stores_w(tmp_path):
     command = [sys.executable, "-m", "fastsvm", "explain", str(path)]
     assert "stores w" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert json.loads(subprocess.check_output([*command, "--json"]))["settings"]["loss"] == "squared-hinge"
+
+
+def test_w_is_not_drawn_as_a_support_vector(tmp_path):
+    pytest.importorskip("matplotlib")
+    LinearSVC().fit(*blobs(100, 2)).save(path := tmp_path / "model.npz")
+    with pytest.raises(SettingsError, match="stores w"):
+        draw(investigate(load(path), None, ReadOptions()), str(tmp_path / "plot.png"), 1)

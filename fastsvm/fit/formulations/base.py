@@ -96,6 +96,7 @@ def as_solved(examples: Examples, solution: Solution, tolerance: float, beta: Ar
         steps=solution.steps,
         epsilons=np.zeros(count),
         sigmoids=np.zeros((count, 2)),
+        primal_w=solution.primal_w,
     )
 
 

@@ -12,7 +12,7 @@ from fastsvm.arrays import Array
 from fastsvm.kernels.features import LocalFeatures
 from fastsvm.kernels.row_passes import add_row, dot
 from fastsvm.runtime.compiling import jit
-from fastsvm.solver.linear.lagrangian import Effort
+from fastsvm.solver.linear.effort import Effort
 from fastsvm.solver.linear.problem import LinearProblem
 
 MOST_PASSES = 400

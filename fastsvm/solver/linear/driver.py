@@ -1,6 +1,8 @@
 """The driver that solves in w: when it is the faster one, where it starts, and when it stops.
 
-It ends as the other drivers do, with a feasible beta and the float64 verdict on it.
+It ends as the other drivers do, with a feasible beta and the float64 verdict on it. That beta's w is Z' beta, which
+magnifies each error in beta by the size of the rows. So where a LinearProblem ends unconverged, the Newton steps' own w
+is usually a far better model, and the solution carries it too.
 """
 
 import math
@@ -15,8 +17,9 @@ from fastsvm.kernels.gram import Gram
 from fastsvm.runtime.threads import Threads
 from fastsvm.solver.kkt import KktStats
 from fastsvm.solver.linear.coordinates import Watcher, descend
+from fastsvm.solver.linear.effort import Effort
 from fastsvm.solver.linear.hessian import MOST_FACTORED, dot
-from fastsvm.solver.linear.lagrangian import Effort, Lagrangian
+from fastsvm.solver.linear.lagrangian import Lagrangian
 from fastsvm.solver.linear.problem import LinearProblem
 from fastsvm.solver.linear.proof import prove
 from fastsvm.solver.problem import NO_NORMALISATION, Problem
@@ -36,20 +39,25 @@ MOST_NARROWINGS = 25
 ACCURACY = 0.1  # of a minimisation, as a share of the last distance moved
 TINY = 10_000  # values; so small a problem is taken on to TINY_GOAL, which costs about a millisecond
 TINY_GOAL = 1e-10
+LAST_MOVE = 0.4  # of the goal: the band stops narrowing once beta moves no further than this
+POLISHED = 0.05  # of the goal: what the gradient may still do to an error at the proof
+PROGRESS = 0.7  # another attempt is worth making only if the last one cut its measure to this share
 WARM_GAP = 0.02  # a start is worth going on from if its duality gap is within this share of its objective
 
 
 def is_faster(gram: Gram, problem: Problem) -> bool:
-    """Than the rounds, for a problem that both can solve: C-SVC or epsilon-SVR with many rows for its columns."""
+    """Whether this driver can solve the problem, and should beat the rounds: C-SVC or epsilon-SVR on tall data."""
     if not isinstance(gram, HasFeatures) or gram.rank >= MOST_FACTORED:
         return False
     least_size = max(LEAST_VARIABLES, VARIABLES_PER_SQUARED_COLUMN * gram.rank**2)
     return problem.samples.size >= least_size and problem.group is None and bool(problem.linear.any())
 
 
-def solve(gram: Gram, problem: Problem, stopping: Stopping, threads: Threads, watch: Watcher) -> Solution:
+def solve(
+    gram: Gram, problem: Problem, stopping: Stopping, threads: Threads, watch: Watcher, is_late: Callable[[], bool]
+) -> Solution:
     """For a problem of one segment and one group, whose beta sums to 0 if its sum is fixed."""
-    return _Driver(gram, LinearProblem.of(problem), stopping, threads, watch).solve()
+    return _Driver(gram, problem, stopping, threads, watch, is_late).solve()
 
 
 class _Proved(NamedTuple):
@@ -58,12 +66,23 @@ class _Proved(NamedTuple):
     w: Array
 
 
+def _better_of(first: _Proved, second: _Proved) -> _Proved:
+    return min(first, second, key=lambda proved: proved.stats.noisy_violation)
+
+
 class _Driver:
     def __init__(
-        self, gram: Gram, problem: LinearProblem, stopping: Stopping, threads: Threads, watch: Watcher
+        self,
+        gram: Gram,
+        problem: Problem,
+        stopping: Stopping,
+        threads: Threads,
+        watch: Watcher,
+        is_late: Callable[[], bool],
     ) -> None:
         assert isinstance(gram, HasFeatures)
-        self.problem = problem
+        self.may_give_w = isinstance(problem, LinearProblem)  # C-SVC and epsilon-SVR models are made of their beta
+        self.problem = problem = LinearProblem.of(problem)
         self.stopping = stopping
         self.threads = threads
         self.watch = watch
@@ -71,7 +90,7 @@ class _Driver:
         self.bias = radius if problem.intercept_scaling is None else float(problem.intercept_scaling)
         self.radius = math.hypot(radius, self.bias)
         self.features = gram.features(problem.samples, self.bias, threads)
-        self.effort = Effort(problem.samples.size, stopping.step_limit)
+        self.effort = Effort(problem.samples.size, stopping.step_limit, is_late if self.may_give_w else None)
         self.goal = float(stopping.tol)
         self.is_late = False
         self.is_tiny = stopping.proof and problem.samples.size * self.features.width <= TINY
@@ -85,14 +104,14 @@ class _Driver:
         best = None
         while True:
             self._converge(lagrangian)
-            proved = self._prove(self.problem.balanced(lagrangian.multipliers.beta()))
+            proved = self._prove(self._feasible_beta(lagrangian))
             status = self._status(proved, UNFINISHED)
             if status == CONVERGED and self.is_tiny:
                 return self._solution(self._further(lagrangian, proved))
             if status != UNFINISHED:
-                return self._solution(proved)
-            if best is not None and not proved.stats.violation < 0.7 * best.stats.violation:
-                return self._solution(min(best, proved, key=lambda one: one.stats.noisy_violation))
+                return self._solution(proved, lagrangian.w)
+            if best is not None and not proved.stats.violation < PROGRESS * best.stats.violation:
+                return self._solution(_better_of(best, proved), lagrangian.w)
             best = proved
             self.goal /= 10
             lagrangian.recombine()
@@ -101,8 +120,7 @@ class _Driver:
         """A few more steps usually settle which variables are free, and then give the optimum but for rounding."""
         self.goal = min(self.goal, TINY_GOAL)
         self._converge(lagrangian)
-        better = self._prove(self.problem.balanced(lagrangian.multipliers.beta()))
-        return min(proved, better, key=lambda one: one.stats.noisy_violation)
+        return _better_of(proved, self._prove(self._feasible_beta(lagrangian)))
 
     def _first_beta(self) -> Array:
         """With many columns, coordinate descent usually finishes before a Newton system could be factored."""
@@ -117,9 +135,7 @@ class _Driver:
         problem = self.problem
         if start is None or start.stats.gap > WARM_GAP * abs(start.stats.objective):
             return self._cold_lagrangian(self.features, problem)
-        w = start.w.copy()
-        if problem.sums_to_zero:
-            w[-1] = -start.stats.rho[0] / self.bias
+        w = self._w_with_intercept(start)
         if problem.ridge is not None:
             return self._lagrangian(self.features, problem, w, 0.0, 1.0)
         return self._lagrangian(self.features, problem, w, start.beta, 1 / max(start.stats.violation, self.goal))
@@ -147,19 +163,22 @@ class _Driver:
         return Lagrangian(features, problem, self.bias, w, centre, sigma, self.effort, self.threads)
 
     def _converge(self, lagrangian: Lagrangian) -> None:
-        """Until beta should pass the proof. The clock is heeded only at a minimum: elsewhere, beta is a poor model."""
+        """Until beta should pass the proof. A squared loss has no band to narrow, and needs one minimisation."""
+        if self.problem.ridge is None:
+            self._narrow_band(lagrangian)
+        self._polish(lagrangian)
+
+    def _narrow_band(self, lagrangian: Lagrangian) -> None:
+        """Minimise, recentre and narrow in turn. The watcher sees only minima: elsewhere, beta is a poor model."""
         moved = 1 / lagrangian.sigma
-        for _ in range(MOST_NARROWINGS if self.problem.ridge is None else 0):
+        for _ in range(MOST_NARROWINGS):
             lagrangian.minimise(ACCURACY * moved / NARROWING)
             moved = lagrangian.distance_moved()
-            if moved <= 0.4 * self.goal:
-                break
-            if self.effort.is_spent or self._observe(
-                moved, lambda: self.problem.balanced(lagrangian.multipliers.beta())
-            ):
-                break
+            if moved <= LAST_MOVE * self.goal or self.effort.is_spent:
+                return
+            if self._observe(moved, lambda: self._feasible_beta(lagrangian)):
+                return
             lagrangian.narrow(NARROWING, recentre=True)
-        self._polish(lagrangian)
 
     def _polish(self, lagrangian: Lagrangian) -> None:
         """The proof's w is Z' beta, which differs from the Lagrangian's by the gradient. Make that negligible."""
@@ -167,7 +186,7 @@ class _Driver:
         while not self.effort.is_spent:
             gradient = lagrangian.gradient()
             effect = self.radius * math.sqrt(dot(gradient, gradient))  # on any error
-            if effect <= 0.05 * self.goal or not effect < 0.7 * last_effect:
+            if effect <= POLISHED * self.goal or not effect < PROGRESS * last_effect:
                 return
             last_effect = effect
             lagrangian.minimise(1e-9 * self.goal)
@@ -177,22 +196,46 @@ class _Driver:
         self.is_late = self.watch(violation, beta)
         return self.is_late
 
+    def _feasible_beta(self, lagrangian: Lagrangian) -> Array:
+        return self.problem.balanced(lagrangian.multipliers.beta())
+
     def _prove(self, beta: Array) -> _Proved:
         return _Proved(beta, *prove(self.features, self.problem, beta))
 
     def _status(self, proved: _Proved, otherwise: int) -> int:
-        if self.is_late:
+        if self.is_late or self.effort.is_out_of_time:
             otherwise = TIME_LIMIT
         elif self.effort.is_spent:
             otherwise = MAX_ITER
         stopping = self.stopping
         return judge(proved.stats.records, NO_NORMALISATION, 0, float(stopping.tol), stopping.proof, otherwise)[0]
 
-    def _solution(self, proved: _Proved) -> Solution:
+    def _w_with_intercept(self, proved: _Proved) -> Array:
+        """The proof finds a free intercept as rho. Here it becomes the weight of the constant column."""
+        w = proved.w.copy()
+        if self.problem.sums_to_zero:
+            w[-1] = -proved.stats.rho[0] / self.bias
+        return w
+
+    def _primal_objective(self, w: Array) -> float:
+        penalised = w[:-1] if self.problem.sums_to_zero else w
+        return dot(penalised, penalised) / 2 + self.problem.loss(self.features.project(w) + self.problem.linear)
+
+    def _solution(self, proved: _Proved, newton_w: Array | None = None) -> Solution:
+        status = self._status(proved, STALLED)
+        stats = proved.stats.records
+        primal_w = np.full(1, None)
+        if status != CONVERGED and self.may_give_w and newton_w is not None:
+            objective = self._primal_objective(newton_w)
+            if objective < self._primal_objective(self._w_with_intercept(proved)):
+                primal_w[0] = newton_w
+                stats["rho"] = -self.bias * newton_w[-1]
+                stats["gap"] = max(0.0, objective + proved.stats.objective)
         return Solution(
             beta=proved.beta,
-            statuses=np.array([self._status(proved, STALLED)]),
+            statuses=np.array([status]),
             steps=np.array([min(math.ceil(self.effort.steps), self.effort.limit)]),
             margin=np.ones(1),
-            stats=proved.stats.records,
+            stats=stats,
+            primal_w=primal_w,
         )

@@ -10,19 +10,19 @@ from the free variables alone: those whose error lies in a band of width 1 / sig
 For a squared loss, the centre is 0, sigma is 1 and the rate is 1 / ridge, and the minimum is the optimum. For the
 hinge, the rate is the distance between the bounds, and the minimum's beta becomes the next centre until it stays put.
 
-The unclipped values, the pulls, are updated by each step and never recomputed from w. So beta keeps its precision
-even where one rounding in w would move every error.
+The values before clipping are called pulls. They are updated by each step and never recomputed from w.
+So beta keeps its precision even where one rounding in w would move every error.
 """
 
 import math
 from copy import copy
-from dataclasses import dataclass
 
 import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.kernels.features import Features
 from fastsvm.runtime.threads import Threads
+from fastsvm.solver.linear.effort import Effort
 from fastsvm.solver.linear.hessian import Hessian, dot
 from fastsvm.solver.linear.multipliers import FREE, Multipliers
 from fastsvm.solver.linear.problem import LinearProblem
@@ -32,23 +32,7 @@ MOST_TRIALS = 60  # in one line search
 FLAT_SLOPE = 0.03  # a line search ends at this share of its first slope
 RESTRICTING_FROM = 3000  # variables
 MOST_NEAR = 0.4  # of the variables, for a restricted problem to be worth making
-REACH = 2.0  # times the mean change in an error
-
-
-@dataclass
-class Effort:
-    """The steps taken so far. A step over only some of the variables counts as that share of one."""
-
-    variables: int
-    limit: int
-    steps: float = 0.0
-
-    def add(self, variables: int) -> None:
-        self.steps += variables / self.variables
-
-    @property
-    def is_spent(self) -> bool:
-        return self.steps >= self.limit
+REACH = 2.0  # a variable is near the band within this many times the last step's mean change in an error
 
 
 class Lagrangian:
@@ -74,6 +58,7 @@ class Lagrangian:
         self.penalty = np.ones(w.size)
         self.penalty[-1] = 0.0 if problem.sums_to_zero else 1.0
         rates = problem.upper - problem.lower if problem.ridge is None else 1 / problem.ridge
+        # centre - sigma * rate * error, in place, since each array may take hundreds of megabytes
         pulls = features.project(w) if w.any() else np.zeros(rates.size)
         pulls += problem.linear
         pulls *= rates
@@ -180,7 +165,10 @@ class Lagrangian:
         return largest_change, length
 
     def _search(self, step: Array, changes: Array) -> float:
-        """Where the slope along `step` is about 0, by Newton's method within a bracket. 0 if there is no such place."""
+        """The line search: the length at which the slope along `step` is about 0, or 0 if there is none.
+
+        It uses Newton's method within a bracket. `changes` is what the whole step adds to each error.
+        """
         first_slope = dot(self.gradient(), step)
         own_curvature = dot(self.penalty * step, step)
         if not first_slope < 0:

@@ -1,4 +1,4 @@
-"""The solver's programme with two things more, which only the solver in w can deal with."""
+"""The solver's quadratic programme with a squared loss or a penalised intercept, which only the solver in w takes."""
 
 from dataclasses import dataclass, replace
 
@@ -35,6 +35,13 @@ class LinearProblem(Problem):
         """With each variable standing for this many."""
         ridge = None if self.ridge is None else self.ridge / factor
         return replace(self, lower=self.lower * factor, upper=self.upper * factor, ridge=ridge)
+
+    def loss(self, errors: Array) -> float:
+        """The primal objective less the penalty on w, where each variable's error is z . w + linear."""
+        if self.ridge is None:
+            return float(np.maximum(-self.lower * errors, -self.upper * errors).sum())
+        beta = np.clip(-errors / self.ridge, self.lower, self.upper)
+        return float((self.ridge * beta**2).sum() / 2)
 
     def admits(self, beta: Array) -> bool:
         if self.sums_to_zero:
