@@ -13,10 +13,14 @@ from fastsvm.kernels.features import LocalFeatures
 from fastsvm.kernels.row_passes import add_row, dot
 from fastsvm.runtime.compiling import jit
 from fastsvm.solver.linear.effort import Effort
+from fastsvm.solver.linear.hessian import MOST_FACTORED
 from fastsvm.solver.linear.problem import LinearProblem
 
-MOST_PASSES = 400
-MOST_EFFORT = 60  # steps; slower convergence means bad conditioning, which Newton's method does not mind
+MOST_SWEEPS = 5000  # over the active variables, which may be few
+MOST_STEPS = 60  # slower convergence means bad conditioning, which Newton's method does not mind
+# For the hinge, where Newton's method would need conjugate gradients. On two classes of news20, at C = 1 to 100, a
+# limit of 60 takes 2 to 4 times as long.
+MOST_STEPS_UNFACTORED = 500
 EARLY_RESTORE = 300  # shrunk variables come back once when the violation is this many times the goal
 
 # Told the violation, and a function that gives a feasible beta. True means that time is up.
@@ -45,8 +49,10 @@ def descend(features: LocalFeatures, problem: LinearProblem, goal: float, effort
     active = np.arange(size)
     restore_at = EARLY_RESTORE * goal
     violation = np.inf
-    for _ in range(MOST_PASSES):
-        if effort.is_spent or effort.steps > MOST_EFFORT:
+    is_unfactored_hinge = problem.ridge is None and features.width > MOST_FACTORED
+    most_steps = MOST_STEPS_UNFACTORED if is_unfactored_hinge else MOST_STEPS
+    for _ in range(MOST_SWEEPS):
+        if effort.is_spent or effort.steps > most_steps:
             break
         covers_all = active.size == size
         effort.add(active.size)

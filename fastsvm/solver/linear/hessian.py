@@ -1,5 +1,7 @@
 """The Newton system: (diag(penalty) + sigma Z' diag(rates) Z) step = -gradient, over the rows of free variables."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastsvm.arrays import Array
@@ -42,12 +44,17 @@ class Hessian:
         self.products = part.products
         self.updates = part.updates
 
-    def solve(self, is_free: Array, sigma: float, penalty: Array, right_side: Array) -> Array:
+    def solve(
+        self, is_free: Array, sigma: float, penalty: Array, right_side: Array, must_stop: Callable[[], bool]
+    ) -> Array:
+        """The Newton step. `must_stop` is asked between steps of conjugate gradients."""
         if not penalty[-1] and not is_free.any():  # a free intercept then has no curvature, and borrows one row's
             penalty = np.append(penalty[:-1], sigma * self.rates.max() * self.bias**2)
         if penalty.size > MOST_FACTORED:
             free = is_free.nonzero()[0]
-            return _conjugate_gradients(self.features.take(free), sigma * self.rates[free], penalty, right_side)
+            return _conjugate_gradients(
+                self.features.take(free), sigma * self.rates[free], penalty, right_side, must_stop
+            )
         self._count(is_free)
         matrix = sigma * self.products
         diagonal = np.einsum("ii->i", matrix)[: penalty.size]
@@ -55,6 +62,7 @@ class Hessian:
         return cholesky.solve(matrix, right_side)
 
     def _count(self, is_free: Array) -> None:
+        """Make `products` the sum over these variables: by its changes, or afresh where that is cheaper or due."""
         changed = (is_free != self.counted).nonzero()[0]
         free_count = np.count_nonzero(is_free)
         self.updates += changed.size
@@ -68,22 +76,27 @@ class Hessian:
         self.counted = is_free
 
 
-def _conjugate_gradients(features: Features, rates: Array, penalty: Array, right_side: Array) -> Array:
+def _conjugate_gradients(
+    features: Features, rates: Array, penalty: Array, right_side: Array, must_stop: Callable[[], bool]
+) -> Array:
     """For more columns than can be factored. It may stop early, and still gives a direction of descent."""
     solution = np.zeros(right_side.size)
     residual = right_side.copy()
     direction = right_side.copy()
-    size = dot(residual, residual)
-    goal = CG_REDUCTION**2 * size
+    squared_residual = dot(residual, residual)
+    goal = CG_REDUCTION**2 * squared_residual
     for _ in range(MOST_CG_STEPS):
         product = penalty * direction + features.combine(rates * features.project(direction))
         curvature = dot(direction, product)
-        if size <= goal or not curvature > 0:
+        if squared_residual <= goal or not curvature > 0:
             break
-        solution += size / curvature * direction
-        residual -= size / curvature * product
-        last_size = size
-        size = dot(residual, residual)
-        direction *= size / last_size
+        length = squared_residual / curvature
+        solution += length * direction
+        residual -= length * product
+        last_squared_residual = squared_residual
+        squared_residual = dot(residual, residual)
+        direction *= squared_residual / last_squared_residual
         direction += residual
+        if must_stop():
+            break
     return solution

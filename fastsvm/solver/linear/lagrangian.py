@@ -117,7 +117,9 @@ class Lagrangian:
             if self.effort.is_spent:
                 return
             before = self.states
-            newton_step = self.hessian.solve(before == FREE, self.sigma, self.penalty, -self.gradient())
+            newton_step = self.hessian.solve(
+                before == FREE, self.sigma, self.penalty, -self.gradient(), self._must_stop
+            )
             largest_change, length = self._advance(newton_step, is_near)
             if largest_change <= accuracy or not length or np.array_equal(before, self.states):
                 return
@@ -128,6 +130,10 @@ class Lagrangian:
                 is_near[:] = False
             elif self._minimise_among(is_near, accuracy):
                 return
+
+    def _must_stop(self) -> bool:
+        self.threads.check()
+        return self.effort.is_out_of_time
 
     def _minimise_among(self, is_near: Array, accuracy: float) -> bool:
         """Returns whether the minimum over these variables has proved to be the minimum over all."""
