@@ -65,7 +65,7 @@ model_options = together(
     click.option(
         "--scale",
         type=click.Choice(SCALINGS),
-        help="Default: standard; tfidf for word counts; none for other wide sparse data, tanimoto, chi2, --hard-margin.",
+        help="Default: standard; tfidf for word counts; none for wide sparse data, tanimoto, chi2, --hard-margin.",
     ),
     click.option("--probability", is_flag=True, help="Also fit calibrated probabilities."),
     decide_option("The default is the scores, with or without --probability."),

@@ -6,6 +6,8 @@ import pickle
 import signal
 import sys
 import time
+from contextlib import ExitStack, suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -39,15 +41,20 @@ ROWS = 2600  # more than a block or the driver's sample takes
 
 @pytest.fixture(scope="module")
 def cluster():
-    with connection.connect("local", threads=2) as client:
-        yield client
+    with ExitStack() as stack:
+        yield SimpleNamespace(stack=stack, client=None)
 
 
 @pytest.fixture
 def client(cluster):
-    """With both workers: a nanny replaces one that was killed."""
-    cluster.wait_for_workers(2, timeout=60)
-    return cluster
+    """With both workers. A nanny usually replaces one that a test has killed; otherwise a new cluster takes over."""
+    if cluster.client is not None:
+        with suppress(TimeoutError):
+            cluster.client.wait_for_workers(2, timeout=15)
+            return cluster.client
+    cluster.stack.close()
+    cluster.client = cluster.stack.enter_context(connection.connect("local", threads=2))
+    return cluster.client
 
 
 @pytest.fixture

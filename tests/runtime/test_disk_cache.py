@@ -167,15 +167,18 @@ def installed(tmp_path):
 
 
 def test_a_changed_helper_in_another_file_leaves_no_stale_code(installed, tmp_path):
+    (tmp_path / "fastsvm/caller.py").write_text(
+        "from fastsvm.kernels.tile.dense import difference\n"
+        "from fastsvm.runtime.compiling import jit\n"
+        "@jit\n"
+        "def call(value, centre):\n"
+        "    return difference(value, centre)\n"
+    )
     script = """if True:
-        import numpy as np
+        from fastsvm.caller import call
         from fastsvm.runtime.compiling import compile_listeners
-        from fastsvm.kernels.tile.dense import DenseRows
-        from fastsvm.kernels.linear import _add_dense
         compile_listeners.append(lambda: print("compiling"))
-        w = np.zeros(1)
-        _add_dense(DenseRows(np.full((1, 1), 5.0), np.ones(1), w), np.zeros(1, int), np.ones(1), w)
-        print(w[0])
+        print(call(5.0, 1.0))
     """
     assert [run("-c", script, **installed)[0] for _ in range(2)] == ["compiling\n4.0\n", "4.0\n"]
     helper = tmp_path / "fastsvm/kernels/tile/dense.py"
