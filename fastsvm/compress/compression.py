@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fastsvm.arrays import Array, Matrix
-from fastsvm.compress.agreement import Comparison
+from fastsvm.compress.agreement import LEAST_CLASS_ROWS, Comparison, Measure
 from fastsvm.compress.basis import Basis, bytes_needed
 from fastsvm.errors import DataError, ModelError, SettingsError
 from fastsvm.model.inputs import Inputs
@@ -61,7 +61,8 @@ def compress(
     _refuse_unfit_kernel(model)
     if model.kernel.has_hyperplane:
         return _as_hyperplanes(model)
-    if model.machines.vector_count <= (vectors or 1):
+    least_size = 1 if vectors is None else vectors
+    if model.machines.vector_count <= least_size:
         return Compression(model, 1.0, [f"The model has only {_vector_count(model)}, and is unchanged."])
     matrix = Inputs(model.encoding, model.classes).matrix(matrix)
     if not matrix.shape[0]:
@@ -69,13 +70,13 @@ def compress(
     if target is not None and np.shape(target) != matrix.shape[:1]:
         raise DataError(f"The target has shape {np.shape(target)}, but there are {matrix.shape[0]} rows.")
 
-    wanted = None if vectors else agreement or DEFAULT_AGREEMENT
-    comparison = Comparison(model, matrix, target, wanted, n_jobs)
+    wanted = agreement or DEFAULT_AGREEMENT
+    comparison = Comparison(model, matrix, target, None if vectors else wanted, n_jobs)
     with threadpool_limits(1, "blas"):  # our own threads share the products, in pieces of a fixed size
         if vectors:
             result = _with_size(model, vectors, comparison, memory, n_jobs)
         else:
-            result = _with_agreement(model, agreement or DEFAULT_AGREEMENT, comparison, memory, n_jobs)
+            result = _with_agreement(model, wanted, comparison, memory, n_jobs)
     small, reached, notes = result
     if small is model:
         return result
@@ -129,34 +130,38 @@ def _with_size(model: Model, size: int, comparison: Comparison, memory: float, n
     notes = []
     if len(basis.chosen) < size:
         notes.append(f"More than {_vector_count(small)} would add nothing.")
-    return Compression(small, comparison.measure(small)[0], notes)
+    measure = comparison.measure(small)
+    return Compression(small, measure.agreement, [*notes, *comparison.class_notes(measure)])
 
 
 def _with_agreement(
     model: Model, wanted: float, comparison: Comparison, memory: float, n_jobs: int | None
 ) -> Compression:
     """Sizes are tried from below, since the agreement does not rise steadily with them."""
+    if scarce := comparison.scarce_class():
+        note = f"{scarce}, which is too few to tell whether a smaller model would. It takes {LEAST_CLASS_ROWS}."
+        return Compression(model, 1.0, [note, "The model is unchanged. Give more such rows, or --vectors."])
     worthwhile = _largest_worthwhile(model)
     capacity = _capacity(model, worthwhile, memory)
     if not capacity:
         raise SettingsError(f"{memory:g} MB is too little to compress this model in. Raise --memory.")
     candidates, basis = _new_basis(model, capacity, memory, n_jobs)
     size = 0
-    reached = cautious = 0.0
-    while cautious < wanted:
-        is_near = 1 - cautious < 2 * (1 - wanted)
+    measure = Measure(0.0, 0.0, {}, {})
+    while shortfall := comparison.shortfall(measure, wanted):
+        is_near = 1 - measure.cautious < 2 * (1 - wanted)
         basis.grow_to(int(size * (GROWTH_NEAR if is_near else GROWTH_FAR)) + 1)
         if len(basis.chosen) == size:
             cause = "Raise --memory" if size == capacity < worthwhile else "Little can be saved"
-            note = f"{cause}: with {counted(size, 'vector')} the agreement is {reached:.4f}, not safely {wanted:g}."
+            note = f"{cause}: with {counted(size, 'vector')} {shortfall}."
             return Compression(model, 1.0, [note, "The model is unchanged. A lower agreement may do."])
         size = len(basis.chosen)
         small = _from_basis(model, candidates, basis)
-        reached, cautious = comparison.measure(small)
-    notes = []
+        measure = comparison.measure(small)
+    notes = comparison.class_notes(measure)
     if size > LITTLE_SAVED * model.machines.vector_count:
         notes.append("Little can be saved: this agreement needs most of the vectors.")
-    return Compression(small, reached, notes)
+    return Compression(small, measure.agreement, notes)
 
 
 def _largest_worthwhile(model: Model) -> int:

@@ -187,3 +187,41 @@ def test_the_kernels_for_amounts(kernel):
     small = compress(model, x[1500:5000]).model
     assert small.report.n_support < model.report.n_support / 2
     assert share_alike(small, model, x[5000:]) > 0.99
+
+
+def with_rare_class(rng, common, rare):
+    """The rare rows lie in three small clusters at the edge of the others."""
+    centres = 3.2 * np.eye(3)[rng.integers(3, size=rare)]
+    x = np.vstack([rng.normal(size=(common, 3)), centres + 0.35 * rng.normal(size=(rare, 3))])
+    return x, np.repeat(["ok", "fault"], [common, rare])
+
+
+def test_a_rare_class_is_kept(rng):
+    model = SVC(C=10).fit(*with_rare_class(rng, 4000, 30)).model_
+    small = compress(model, with_rare_class(rng, 12_000, 30)[0]).model
+    faults = with_rare_class(rng, 0, 2000)[0]
+    found = faults[model.predict(faults) == "fault"]
+    assert small is not model and len(found) > 1000
+    assert share_alike(small, model, found) > 0.93
+
+
+def test_rare_outliers_are_kept(rng):
+    model = OneClassSVM(nu=0.003, gamma=0.1).fit(rng.normal(size=(6000, 3))).model_
+    small = compress(model, rng.normal(size=(10_000, 3))).model
+    rows = rng.normal(size=(100_000, 3))
+    assert share_alike(small, model, rows[model.predict(rows) == -1]) > 0.9
+
+
+@pytest.mark.parametrize("rare", [0, 4])
+def test_a_class_with_too_few_rows_leaves_the_model_unchanged(rng, rare):
+    model = SVC(C=10).fit(*with_rare_class(rng, 4000, 30)).model_
+    rows = with_rare_class(rng, 1000, 100)[0]
+    is_fault = model.predict(rows) == "fault"
+    rows = np.vstack([rows[~is_fault], rows[is_fault][:rare]])
+    small, _, notes = compress(model, rows)
+    assert small is model and f"the class 'fault' for {rare} rows" in notes[0]
+
+
+def test_a_given_size_names_the_class_that_suffers(rng):
+    x, y = with_rare_class(rng, 4000, 30)
+    assert "lowest for the class 'fault'" in compress(SVC(C=10).fit(x, y).model_, x, vectors=1).notes[0]

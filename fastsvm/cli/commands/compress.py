@@ -29,13 +29,22 @@ def compress(model_file: str, data: str, output: str, **options: Any) -> None:
     check_model_output(output, [model_file, data], {})
     from fastsvm.compress.rows import compress_on
 
-    request = options["agreement"], options["vectors"], options["memory"], options["threads"]
-    small = compress_on(open_model(model_file), data, read_options(options), *request)
+    small = compress_on(
+        open_model(model_file),
+        data,
+        read_options(options),
+        agreement=options["agreement"],
+        vectors=options["vectors"],
+        memory=options["memory"],
+        n_jobs=options["threads"],
+    )
     small.save(output)
     results = small.results
     if options["as_json"]:
         show_json(results)
     else:
         vectors = f"{results['n_support']:,} of {results['n_support_before']:,}"
-        figures = [("Vectors", vectors), ("Agreement", f"{results['agreement']:.4f}")]
+        figures = [("Vectors", vectors)]
+        if results["n_support"] != results["n_support_before"]:
+            figures.append(("Agreement", f"{results['agreement']:.4f}"))
         show([*table(figures, left=2), *results["notes"], f"Saved {output}."])
