@@ -217,3 +217,10 @@ def test_a_damaged_vocabulary_is_refused(damage):
     stored["columns"][0] |= damage
     with pytest.raises(ModelError, match="damaged"):
         Encoding.from_json(stored)
+
+
+@pytest.mark.parametrize(
+    "text", ["\u2b50\ufe0ffine", "fine\ufe0f", "fi\u00adne", "fi\u2060ne", "1\ufe0f\u20e3fine", "\u200ffi\u200ene"]
+)
+def test_invisible_characters_hide_no_word(text):
+    assert "fine" in encoded([text, "other"])[0]

@@ -21,6 +21,11 @@ from fastsvm.tables.columns.notation import MISSING_TEXT
 
 # Scripts that put no space between words, or whose words take many endings (Korean), and symbols such as emoji.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\x{30fc}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}"
+# What changes how a word looks, and not which it is: variation selectors, soft hyphens, joiners and direction marks.
+INVISIBLE = (
+    r"\x{fe00}-\x{fe0f}\x{e0100}-\x{e01ef}\x{180b}-\x{180d}\x{ad}\x{34f}\x{2060}\x{feff}"
+    r"\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,7 @@ def read_bags(cells: Cells) -> Bags:
     """A missing cell has no words.
 
     Only the split at spaces sees the whole text. The slower steps work on the distinct pieces, which are far fewer.
+    The piece "USB-C电池" has the runs "usb", "c" and "电池", and the last of these has the words "电", "池" and "电池".
     """
     is_missing = arrow.to_numpy(pc.is_in(cells.trimmed, arrow.texts([*MISSING_TEXT, *cells.notation.missing])))
     pieces = _split_at_spaces(arrow.only(cells.trimmed, ~is_missing))
@@ -101,9 +107,10 @@ def _split_at_spaces(texts: pa.Array) -> Bags:
 
 
 def _spaced_out(pieces: pa.Array) -> pa.Array:
-    """In one form and case, with a space for all but letters, marks and digits, and around each unspaced run."""
-    folded = arrow.texts(unicodedata.normalize("NFKC", piece).casefold() for piece in pieces.to_pylist())
-    cleaned = pc.replace_substring_regex(folded, r"[^\pL\pM\pN\p{So}]+", " ")
+    """In one form and case, with a space for all but letters, accents and digits, and around each unspaced run."""
+    visible = pc.replace_substring_regex(pieces, f"[{INVISIBLE}]+", "")
+    folded = arrow.texts(unicodedata.normalize("NFKC", piece).casefold() for piece in visible.to_pylist())
+    cleaned = pc.replace_substring_regex(folded, r"[^\pL\p{Mn}\p{Mc}\pN\p{So}]+", " ")
     return pc.replace_substring_regex(cleaned, f"[{UNSPACED}]+", r" \0 ")
 
 
