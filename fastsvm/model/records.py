@@ -42,9 +42,9 @@ class RecordReader:
     def read_frame(self, frame: Any) -> Array | None:
         """Of a pandas DataFrame; None if the short cut does not apply."""
         names = frame.columns.tolist()
-        if not 0 < len(frame) * len(names) <= min(MOST_CELLS, self.most_rows * len(names)) or len(set(names)) < len(
-            names
-        ):
+        is_small = len(frame) <= self.most_rows and frame.size <= MOST_CELLS
+        has_repeated_name = len(set(names)) < len(names)
+        if frame.empty or not is_small or has_repeated_name:
             return None
         return self.read([dict(zip(names, row, strict=True)) for row in frame.to_numpy().tolist()])
 
