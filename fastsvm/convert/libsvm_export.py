@@ -50,19 +50,26 @@ def export_model(model: Model, path: PathLike, range_path: PathLike) -> list[str
 def _refuse_what_does_not_fit(model: Model) -> None:
     if model.kernel.name not in _KERNEL_WORDS:
         raise ModelError(f"LIBSVM has no {model.kernel.name} kernel. Train with another, such as rbf.")
-    if model.classes is not None and not model.machines.are_pairs:
-        raise ModelError("LIBSVM has a machine for each pair of classes, but this model has each against the rest.")
     if names := [column.name for column in model.encoding.columns or () if column.categories is not None]:
         raise ModelError(
             f"LIBSVM's files cannot hold categories, as in {listed(names, 5)}. "
             "Turn each into 0/1 columns, or pass it to --ignore, and train again."
         )
     if names := [column.name for column in model.encoding.columns or () if column.is_text]:
-        raise ModelError(f"LIBSVM's files cannot hold text, as in {listed(names, 5)}. Train without it.")
-    if model.scaling is not None and model.scaling.row_method:
         raise ModelError(
-            f"svm-scale has nothing like --scale {model.scaling.row_method}. "
-            "Scale the data beforehand, and train with --scale none."
+            f"LIBSVM's files cannot hold text, as in {listed(names, 5)}. Pass it to --ignore, and train again."
+        )
+    is_against_rest = model.classes is not None and not model.machines.are_pairs
+    if model.scaling is not None and model.scaling.row_method:
+        options = "--scale none --multiclass ovo" if is_against_rest else "--scale none"
+        raise ModelError(
+            f"The model has --scale {model.scaling.row_method}, and svm-scale has nothing like it. "
+            f"Convert to a name that ends in .onnx, or train with {options}."
+        )
+    if is_against_rest:
+        raise ModelError(
+            "LIBSVM has a machine for each pair of classes, but this model has each against the rest. "
+            "Convert to a name that ends in .onnx, or train with --multiclass ovo."
         )
     if model.classes is not None and not _are_c_ints(model.classes):
         raise ModelError(

@@ -1,5 +1,6 @@
 """The decision rule of model/answers.py and model/votes.py, in ONNX."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastsvm.model.votes import LEAST_PROBABILITY
 
 # ONNX has no operator that raises an error. An index out of range does, and the message has the name of its node.
 NOT_FINITE = "A score is not finite: the features hold NaN or infinity, or overflow the kernel"
+_PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.,]0|[.,]\d*[1-9])?")
 
 
 class Outputs(NamedTuple):
@@ -53,6 +55,8 @@ def labels_of(model: Model) -> Array:
     """The classes, or an outlier's -1 and an inlier's 1, as text, int64, float64 or booleans."""
     if model.classes is None:
         return np.array([-1, 1], np.int64)
+    if has_codes_for_labels(model):
+        return np.array(model.labels, object)
     classes = model.classes
     if classes.dtype == object and np.array(classes.tolist()).tolist() == classes.tolist():
         classes = np.array(classes.tolist())
@@ -65,6 +69,13 @@ def labels_of(model: Model) -> Array:
     if classes.dtype.kind in "bu":
         return classes
     raise ModelError(f"ONNX's labels are text, numbers or booleans, but this model's are {classes.dtype}.")
+
+
+def has_codes_for_labels(model: Model) -> bool:
+    """Whether the classes are numbers that would lose their spelling, as 007 and 1.10 would."""
+    if model.classes is None or model.classes.dtype.kind not in "iuf":
+        return False
+    return not all(map(_PLAIN_NUMBER.fullmatch, model.encoding.spellings or ()))
 
 
 def _checked(graph: Graph, scores: str) -> str:
@@ -105,7 +116,8 @@ def _probabilities(graph: Graph, machines: Machines, calibration: Array, raw: st
 
 def _couple(graph: Graph, machines: Machines, chances: str) -> str:
     """The system of `votes._couple`, where r[i, j] is the chance of class i against class j, and r[i, i] is 0."""
-    count, classes = machines.count, machines.class_count
+    count = machines.count
+    classes = machines.class_count
     both = graph.apply("Concat", chances, graph.apply("Sub", graph.reals(1), chances), axis=1)
     earlier, later = machines.sides.T
     places = np.full((classes, classes), 2 * count)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from fastsvm import __version__
-from fastsvm.convert.onnx_answers import add_model, labels_of
+from fastsvm.convert.onnx_answers import add_model, has_codes_for_labels, labels_of
 from fastsvm.convert.onnx_graph import ML_DOMAIN, ML_OPSET, Graph, declare, helper
 from fastsvm.convert.onnx_inputs import ROWS, add_inputs
 from fastsvm.files import PathLike, atomic_write
@@ -59,6 +59,8 @@ def _notes(model: Model, float32: bool) -> list[str]:
     notes = []
     if float32:
         notes.append("In float32 the scores are rounded, and a row on the boundary can change its class.")
+    if has_codes_for_labels(model):
+        notes.append(f"The labels are text, which keeps their spelling: {listed(model.labels, 6)}.")
     if model.errors is not None:
         notes.append("Left behind the errors that intervals are made from.")
     return notes

@@ -1,12 +1,10 @@
 """The inputs of an ONNX model, and the way from them to a matrix of unscaled features.
 
-To export a new kind of column, give it a branch in `_column_features`, and add its field to `_KNOWN_FIELDS`. Until
-then it is refused by name.
+To export a new kind of column, give it a branch in `_column_features`, or else refuse it as text is.
 """
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +19,6 @@ from fastsvm.wording import quoted
 
 ROWS = "rows"  # the name of the first dimension
 MATRIX_NAME = "X"
-_KNOWN_FIELDS = ("name", "size", "fills", "categories")
 
 
 class Inputs(NamedTuple):
@@ -34,7 +31,7 @@ def add_inputs(graph: Graph, encoding: Encoding) -> Inputs:
     """One input for each column or, where the columns are numbers without names, one matrix."""
     columns = encoding.columns or ()
     for column in columns:
-        _refuse_unknown_kind(column)
+        _refuse_text(column)
     notation = Notation(missing=encoding.missing)
     if not columns or (encoding.is_numeric and not encoding.header):
         graph.taken.add(MATRIX_NAME)
@@ -54,11 +51,11 @@ def add_inputs(graph: Graph, encoding: Encoding) -> Inputs:
     return Inputs(declared, graph.apply("Concat", *parts, axis=1), notes)
 
 
-def _refuse_unknown_kind(column: Column) -> None:
-    others = [field for field in fields(column) if field.name not in _KNOWN_FIELDS]
-    if type(column) is not Column or any(getattr(column, field.name) != field.default for field in others):
+def _refuse_text(column: Column) -> None:
+    if column.is_text:
         raise ModelError(
-            f"ONNX takes columns of numbers or categories, and {quoted(column.name)} is neither. Train without it."
+            f"{quoted(column.name)} is a text column, and ONNX cannot split text into words as fastsvm does. "
+            "Train with the column in --ignore or --categorical, or serve the model with fastsvm."
         )
 
 

@@ -1,4 +1,4 @@
-"""The machines' scores in ONNX: scaling, the kernel's `Formula`, and the sums over the vectors.
+"""The machines' scores in ONNX: the kernel's `Formula`, and the sums over the vectors.
 
 To export a new kernel, add its metric to `_PRODUCT_METRICS` or `_DIFFERENCE_METRICS`, and its curve to `_CURVES`.
 Until then it is refused by name.
@@ -14,6 +14,7 @@ import numpy as np
 from fastsvm.arrays import Array, dense
 from fastsvm.convert.class_layout import has_own_classes
 from fastsvm.convert.onnx_graph import Graph
+from fastsvm.convert.onnx_scaling import refuse_coarse_rounding, scaled
 from fastsvm.errors import ModelError
 from fastsvm.kernels.function import ABSOLUTE, CHI_SQUARES, DOT, EXP2, POWER, RATIO, SQUARES, TANH, Formula, Kernel
 from fastsvm.kernels.tile.space import FLOAT32_MAX_MEAN, FLOAT64_MAX
@@ -41,11 +42,15 @@ _CURVES: dict[int, tuple[float, Callable[[Graph, str, Formula], str]]] = {
 
 def machine_scores(graph: Graph, model: Model, features: str) -> str:
     """From unscaled features, a column for each machine. A regression's is in the target's units."""
-    machines, kernel, width = model.machines, model.kernel, model.encoding.width
+    machines = model.machines
+    kernel = model.kernel
+    width = model.encoding.width
     if kernel.function is not None:
         raise ModelError("ONNX cannot hold a callable kernel. Use a built-in kernel, or a precomputed one.")
     graph.require_room(_number_count(model))
-    rows = _scaled(graph, model, features)
+    if graph.dtype is np.float32:
+        refuse_coarse_rounding(model)
+    rows = scaled(graph, model, features)
     offset, spread = model.target_scaling
     if not machines.vector_count:
         sums = graph.apply("MatMul", rows, graph.reals(np.zeros((width, machines.count))))
@@ -62,7 +67,8 @@ def machine_scores(graph: Graph, model: Model, features: str) -> str:
 
 def _number_count(model: Model) -> int:
     """About how many constants the scores need."""
-    machines, width = model.machines, model.encoding.width
+    machines = model.machines
+    width = model.encoding.width
     if model.kernel.has_hyperplane or not machines.vector_count:
         return (machines.count + 2) * width
     coefficients_each = machines.class_count if _is_grouped(machines) else machines.count
@@ -74,16 +80,9 @@ def _is_grouped(machines: Machines) -> bool:
     return machines.count > MOST_MACHINES_UNGROUPED and machines.are_pairs and has_own_classes(machines)
 
 
-def _scaled(graph: Graph, model: Model, features: str) -> str:
-    if model.scaling is None:
-        return features
-    offset, factor = model.scaling.at(np.arange(model.encoding.width))
-    shifted = graph.apply("Sub", features, graph.reals(offset))
-    return graph.apply("Mul", shifted, graph.reals(factor))
-
-
 def _kernel_sums(graph: Graph, model: Model, rows: str) -> str:
-    machines, kernel = model.machines, model.kernel
+    machines = model.machines
+    kernel = model.kernel
     _, spread = model.target_scaling
     is_grouped = _is_grouped(machines)
     order = machines.vector_classes.argsort(kind="stable") if is_grouped else np.arange(machines.vector_count)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastsvm.arrays import Array, Matrix, csr, positions_in
-from fastsvm.errors import DataError, ModelError, SettingsError
+from fastsvm.errors import DataError, SettingsError
 from fastsvm.limits import MAX_DENSE_COLUMNS
 from fastsvm.preprocess.columns import (
     Columns,
@@ -62,14 +62,10 @@ class Scaling:
     def at(self, columns: Array) -> tuple[Array, Array]:
         """The offset and the factor of these columns, which may lie past those of training.
 
-        Raises ModelError where those are not the whole scaling, so that no export can take them for it.
+        With a `row_method`, they are only one step of the scaling.
         """
-        if self.row_method:
-            raise ModelError(
-                f"--scale {self.row_method} brings each row to length 1, which cannot be written as a factor for each "
-                "column. Scale the data beforehand, and train with --scale none."
-            )
-        return self._at(columns)
+        places = np.minimum(columns, self.factor.size) if self.columns is None else positions_in(self.columns, columns)
+        return np.append(self.offset, 0.0)[places], np.append(self.factor, 1.0)[places]
 
     def apply(self, matrix: Matrix, in_place: bool = False) -> Matrix:
         """The scaled matrix. Columns of a sparse matrix past those of training get no offset and no factor."""
@@ -79,10 +75,6 @@ class Scaling:
         if self.row_method == "tfidf":
             damp_counts(matrix if isinstance(matrix, np.ndarray) else matrix.data)
         return to_unit_length(self._by_column(matrix, in_place=True))
-
-    def _at(self, columns: Array) -> tuple[Array, Array]:
-        places = np.minimum(columns, self.factor.size) if self.columns is None else positions_in(self.columns, columns)
-        return np.append(self.offset, 0.0)[places], np.append(self.factor, 1.0)[places]
 
     def _by_column(self, matrix: Matrix, in_place: bool) -> Matrix:
         if isinstance(matrix, np.ndarray):
@@ -98,7 +90,7 @@ class Scaling:
             known = self._apply_dense(matrix[:, :width].toarray(), in_place=True)
             return known if matrix.shape[1] == width else csr(hstack([csr(known), matrix[:, width:]]))
         if self.factor.size:
-            scaled.data *= self._at(scaled.indices)[1]
+            scaled.data *= self.at(scaled.indices)[1]
         return scaled
 
     def _offsets_in_every_row(self, columns: Array, shape: tuple[int, int]) -> Matrix:
@@ -107,7 +99,7 @@ class Scaling:
         return csr((np.tile(self.offset[moved], shape[0]), np.tile(columns[moved], shape[0]), starts), shape)
 
     def _apply_dense(self, matrix: Array, in_place: bool) -> Array:
-        offset, factor = (self.offset, self.factor) if self.columns is None else self._at(np.arange(matrix.shape[1]))
+        offset, factor = (self.offset, self.factor) if self.columns is None else self.at(np.arange(matrix.shape[1]))
         scaled = np.subtract(matrix, offset, matrix if in_place else None, order="C")
         return np.multiply(scaled, factor, scaled)
 

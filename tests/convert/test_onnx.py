@@ -1,7 +1,7 @@
 """Models run in onnxruntime, against their own answers and those stored with them."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -208,14 +208,10 @@ def test_what_cannot_be_exported_is_refused_by_name(monkeypatch, tmp_path):
     x, y = blobs()
     model = SVC().fit(x, y).model_
 
-    @dataclass(frozen=True)
-    class Words(Column):
-        pass
-
     wide = sparse.csr_array((x.ravel(), np.tile([0, 5, 9, 10**7], 120), np.arange(121) * 4))
     refused = {
         "callable kernel": SVC(kernel=lambda a, b: a @ b.T).fit(x, y).model_,
-        "'review' is neither": replace(model, encoding=Encoding(1, columns=(Words("review"),))),
+        "'review' is a text column": load(MODELS / "format2_text.npz"),
         "datetime64": replace(model, classes=np.array(["2020", "2021"], "datetime64[Y]")),
         "holds up to 2 GB": SVC().fit(wide, y).model_,
     }
@@ -249,3 +245,42 @@ def test_a_compressed_model_of_many_classes(tmp_path):
     x, y = blobs(300, classes=7)
     small = compress(SVC(probability=True).fit(x, y).model_, x, vectors=30).model
     assert_same_answers(small, x, tmp_path)
+
+
+@pytest.mark.parametrize("method", ["tfidf", "unit"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_scalings_by_row(cli, method, kernel, rng, tmp_path):
+    y = np.arange(90) % 3
+    x = rng.poisson(0.5 + 2 * np.eye(3, 8)[y]).astype(float)
+    cli("train", write_csv("counts.csv", x, y), "--scale", method, "--kernel", kernel, "-o", "m.npz")
+    rows = np.vstack([x, x / 3, -x, 1e200 * x, 1e-200 * x, np.zeros(8)])
+    assert_same_answers(load("m.npz"), rows, tmp_path)
+    with pytest.raises(Exception, match="A score is not finite"):
+        run(tmp_path / "m.onnx", np.full((1, 8), np.inf))
+
+
+@pytest.mark.parametrize("options", [[], ["--kernel", "linear"], ["--scale", "range"], ["--scale", "none"]])
+def test_float32_is_refused_where_it_would_merge_values(cli, options, rng):
+    rows = [f"{rng.normal()},{5e8 + gap},{int(gap > 0)}\n" for gap in 20 * rng.normal(size=80)]
+    Path("meters.csv").write_text("noise,reading,y\n" + "".join(rows))
+    cli("train", "meters.csv", "-o", "m.npz", *options)
+    assert "values of 'reading'" in cli("convert", "m.npz", "m.onnx", "--float32", code=1).stderr
+    cli("convert", "m.npz", "m.onnx")
+
+
+def test_float32_is_refused_for_a_target_far_from_zero(cli):
+    x, y = wave(80, 2)
+    cli("train", write_csv("times.csv", x, y + 1e7), "--task", "regress", "-o", "m.npz")
+    assert "values of the target" in cli("convert", "m.npz", "m.onnx", "--float32", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [(["007", "012"], ["007", "012"]), (["1.10", "1.2"], ["1.10", "1.2"]), (["-1", "+1"], [-1, 1])],
+)
+def test_labels_keep_their_spelling(cli, written, labels):
+    rows = [f"{at % 2 + at / 100},{written[at % 2]}\n" for at in range(20)]
+    Path("codes.csv").write_text("size,y\n" + "".join(rows))
+    cli("train", "codes.csv", "--task", "classify", "-o", "m.npz")
+    cli("convert", "m.npz", "m.onnx")
+    assert run("m.onnx", {"size": [0.1, 1.1]})["prediction"].tolist() == labels

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 import fastsvm
-from fastsvm import DataError, ModelError, load
+from fastsvm import DataError, load
 from fastsvm.arrays import csr, dense
 from fastsvm.preprocess.scaling import Scaling
 
@@ -67,12 +67,6 @@ def test_unit_rows_of_any_size_and_sign(form):
 def test_negative_counts_are_refused():
     with pytest.raises(DataError, match="for counts, but the features hold -2"):
         Scaling.learn(np.array([[1.0, -2.0]]), "tfidf")
-
-
-@pytest.mark.parametrize("method", ["tfidf", "unit"])
-def test_an_export_cannot_take_it_for_a_scaling_by_column(counts, method):
-    with pytest.raises(ModelError, match=f"--scale {method} brings each row"):
-        Scaling.learn(counts, method).at(np.arange(9))
 
 
 @pytest.mark.parametrize("method", ["tfidf", "unit"])
