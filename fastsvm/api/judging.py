@@ -10,12 +10,13 @@ from fastsvm.api.labels import find_class, require_two_classes
 from fastsvm.api.request import Request
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.fit.job import Job, work_clock
+from fastsvm.fit.job import Job
 from fastsvm.fit.trainer import fit
 from fastsvm.model.evaluation import doubts, summarise
 from fastsvm.model.intervals import USUAL_LEVEL, error_quantiles, half_width, supports
 from fastsvm.model.metrics import Comparison, precisions, rarer_class, recalls
 from fastsvm.model.model import Model
+from fastsvm.runtime.compiling import work_clock
 from fastsvm.search import search
 from fastsvm.search.cross_validation import Validation
 from fastsvm.search.folds import Fold, advice_on_empty_folds, bands, hold_out

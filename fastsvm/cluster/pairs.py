@@ -13,11 +13,12 @@ from fastsvm.cluster.tasks import in_order, task_threads
 from fastsvm.fit.batches import Batch
 from fastsvm.fit.examples import Fitted
 from fastsvm.fit.formulations import Formulation
-from fastsvm.fit.job import Job, work_clock
+from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import Prepared
 from fastsvm.fit.trainer import Trainer
 from fastsvm.fit.warm_start import Start
 from fastsvm.model.model import Model
+from fastsvm.runtime.compiling import work_clock
 
 TASKS_PER_THREAD = 8  # enough to even out pairs of unequal cost; a task for each small pair would cost more than it
 _setting_up = threading.Lock()

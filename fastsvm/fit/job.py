@@ -1,7 +1,6 @@
 """How a fit runs, as opposed to what it fits: threads, memory, the clock, progress and checkpoints."""
 
 import math
-import time
 from collections.abc import Callable
 from copy import copy
 
@@ -9,7 +8,7 @@ from fastsvm.fit.checkpoint import Checkpoint
 from fastsvm.fit.progress import Progress, Tracker
 from fastsvm.kernels.device.card import open_device
 from fastsvm.kernels.device.names import DeviceUse
-from fastsvm.runtime.compiling import compile_seconds
+from fastsvm.runtime.compiling import work_clock
 from fastsvm.runtime.resources import memory_share, usable_cores
 from fastsvm.runtime.threads import Threads
 from fastsvm.settings import check_number
@@ -75,8 +74,3 @@ class Job:
 def default_memory() -> float:
     """In megabytes. A cache takes only what it fills, and never more than half of the machine's memory."""
     return max(LEAST_DEFAULT_MEMORY, DEFAULT_MEMORY_SHARE * memory_share() / 2**20)
-
-
-def work_clock() -> float:
-    """Seconds on a clock that stands still while code is compiled. All deadlines are on it."""
-    return time.monotonic() - compile_seconds()

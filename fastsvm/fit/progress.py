@@ -2,11 +2,11 @@
 
 import math
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, SupportsInt
 
+from fastsvm.runtime.compiling import work_clock
 from fastsvm.solver.backend import Backend
 
 INTERVAL = 0.25  # seconds between reports
@@ -42,12 +42,12 @@ def clock(seconds: float) -> str:
 
 def at_intervals(seconds: float, listener: Callable[[Progress], None]) -> Callable[[Progress], None]:
     """A listener for a log: it passes on one report per interval, and the intervals grow with the fit."""
-    due = time.monotonic() + seconds
+    due = work_clock() + seconds
 
     def listen(progress: Progress) -> None:
         nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + min(60, max(seconds, progress.seconds / 10))
+        if work_clock() >= due:
+            due = work_clock() + min(60, max(seconds, progress.seconds / 10))
             listener(progress)
 
     return listen
@@ -74,7 +74,7 @@ class Tracker:
         self.machines = machines
         self.done = 0
         self._last: _State | None = None
-        self._began = self._reported = time.monotonic()
+        self._began = self._reported = work_clock()
 
     def finish(self, machines: int, violation: float, support: SupportsInt) -> None:
         """This many more machines are done. The figures are those of one of them."""
@@ -95,10 +95,10 @@ class Tracker:
             self._report(self._last)
 
     def _is_due(self, intervals: int = 1) -> bool:
-        return time.monotonic() - self._reported >= intervals * INTERVAL
+        return work_clock() - self._reported >= intervals * INTERVAL
 
     def _report(self, state: _State) -> None:
-        self._reported = time.monotonic()
+        self._reported = work_clock()
         self._last = state
         seconds = self._reported - self._began
         share = min(0.99, (self.done + state.share_done) / self.machines)

@@ -60,6 +60,11 @@ def compile_seconds() -> float:
     return _compile_clock.seconds()
 
 
+def work_clock() -> float:
+    """Seconds on a clock that stands still while code is compiled. All deadlines are on it."""
+    return time.monotonic() - compile_seconds()
+
+
 def _announce_compilation() -> None:
     for listener in compile_listeners:
         listener()

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastsvm.errors import ClusterError
-from fastsvm.fit.job import work_clock
 from fastsvm.fit.progress import INTERVAL, clock
+from fastsvm.runtime.compiling import work_clock
 from fastsvm.runtime.threads import Threads
 from fastsvm.search.trials import Outcome, Study, Task, outcomes
 

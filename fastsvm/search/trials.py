@@ -9,10 +9,11 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
-from fastsvm.fit.job import Job, work_clock
+from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import prepare
 from fastsvm.kernels.function import Kernel
 from fastsvm.model.answers import Answers
+from fastsvm.runtime.compiling import work_clock
 from fastsvm.runtime.threads import Threads
 from fastsvm.search.folds import Fold, subsample
 from fastsvm.search.held_out import Source, split
