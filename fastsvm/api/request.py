@@ -23,6 +23,7 @@ METRICS_OF_PROBABILITIES = ("log_loss", "brier")
 _JUDGING = ("cv", "metric", "ordered", "holdout", "threshold", "positive", "intervals", "cv_output")
 _RUNNING = ("threads", "memory", "time_limit", "device", "client", "verbose")
 _TRAIN_ONLY = ("warm_start", "checkpoint", "checkpoint_every")
+_KERNEL_CHOICES = ("kernel", "gamma", "degree", "coef0")  # any of these says which kernel the user has in mind
 _LISTS = ("missing", "ignore", "categorical", "feature", "text")
 
 
@@ -101,13 +102,18 @@ class Request:
             given.setdefault("nu", OUTLIER_SHARE)
         if task is not None and (self.cross_validates or self.holdout):
             self.plan.metric_for(task)
-        if dataset is not None:
-            from fastsvm.api.word_defaults import word_defaults
+        if dataset is None:  # the data may yet choose the linear kernel, which takes every loss
+            kernels = ("linear",) if self._leaves_kernel else self.kernels
+            return [Settings(**given | {"kernel": kernel}) for kernel in kernels]
+        from fastsvm.api.word_defaults import word_defaults
 
-            defaults = word_defaults(dataset, self._options, self.kernels)
-            dataset.notes.extend(defaults.notes)
-            return [Settings(**given | {"kernel": kernel} | defaults.settings) for kernel in self.kernels]
-        return [Settings(**given | {"kernel": kernel}) for kernel in self.kernels]
+        defaults = word_defaults(dataset, self._options, self.kernels, self._leaves_kernel)
+        dataset.notes.extend(defaults.notes)
+        return [Settings(**given | defaults.for_kernel(kernel)) for kernel in self.kernels]
+
+    @property
+    def _leaves_kernel(self) -> bool:
+        return all(self.get(name) in (None, ()) for name in _KERNEL_CHOICES)
 
     def _single_columns(self) -> dict[str, Any]:
         """A DataFrame's columns may be named by numbers."""
@@ -122,6 +128,10 @@ class Request:
         if not self.tunes:
             return (given,)
         names = [name.strip() for name in given.split(",")] if isinstance(given, str) else _as_list(given)
+        for name in names:
+            is_lone_precomputed = name == "precomputed" and len(names) == 1
+            if isinstance(name, str) and name not in KERNELS and not is_lone_precomputed:
+                raise SettingsError(f"--kernel takes one or more of {', '.join(KERNELS)}, not {name!r}.")
         return tuple(dict.fromkeys(names)) or KERNELS[:1]
 
     def _plan(self) -> Plan:

@@ -11,21 +11,27 @@ from fastsvm.tables.dataset import Dataset
 LEAST_REPEATED = 0.01  # of the values: with fewer above 1, the columns are flags, such as a fingerprint's bits
 RARE = 0.02  # of the rows. In any language, most words occur in fewer
 
-_KERNEL_CHOICES = ("kernel", "gamma", "degree", "coef0")  # any of these says which kernel the user has in mind
 _KERNELS_FOR_TFIDF = ("linear", "rbf")  # others, such as Tanimoto, may be meant for the counts themselves
 
 
 class Defaults(NamedTuple):
     settings: dict[str, Any]  # fields of Settings
+    linear_settings: dict[str, Any]  # more of them, for the linear kernel alone
     notes: list[str]
 
+    def for_kernel(self, kernel: Any) -> dict[str, Any]:
+        """`kernel` is the user's, or the usual default."""
+        settings = {"kernel": kernel} | self.settings
+        return settings | self.linear_settings if settings["kernel"] == "linear" else settings
 
-def word_defaults(dataset: Dataset, options: Mapping[str, Any], kernels: tuple[Any, ...]) -> Defaults:
+
+def word_defaults(
+    dataset: Dataset, options: Mapping[str, Any], kernels: tuple[Any, ...], leaves_kernel: bool
+) -> Defaults:
     """For what `options`, those that the user gave, leave open. `kernels` are those that would be fitted."""
     settings: dict[str, Any] = {}
     notes = []
     matrix = dataset.sparse_features
-    leaves_kernel = not any(options.get(name) not in (None, ()) for name in _KERNEL_CHOICES)
     leaves_scale = "scale" not in options and not options.get("hard_margin")
     takes_tfidf = all(kernel in _KERNELS_FOR_TFIDF for kernel in kernels)
     if matrix is not None and leaves_scale and takes_tfidf and default_method(matrix) == "none":
@@ -40,13 +46,19 @@ def word_defaults(dataset: Dataset, options: Mapping[str, Any], kernels: tuple[A
     suits_linear = bool(dataset.text_columns) and not (dataset.task == "outliers" and has_measurements)
     if leaves_kernel and (is_tfidf or suits_linear):
         settings["kernel"] = "linear"
-        if dataset.classes is not None and "nu" not in options and not options.get("hard_margin"):
-            settings["loss"] = options.get("loss", "squared-hinge")  # as accurate on words, and solved sooner
-            if dataset.classes.size > 2:  # a pair of classes has too few rows for so many words
-                settings["multiclass"] = options.get("multiclass", "ovr")
         if dataset.text_columns and has_measurements:
             notes.append("Chose the linear kernel, which suits text. tune --kernel linear,rbf compares it with rbf.")
-    return Defaults(settings, notes)
+    has_words = is_tfidf or bool(dataset.text_columns)
+    return Defaults(settings, _linear_settings(dataset, options) if has_words else {}, notes)
+
+
+def _linear_settings(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
+    if dataset.classes is None or "nu" in options or options.get("hard_margin"):
+        return {}
+    settings = {"loss": options.get("loss", "squared-hinge")}  # as accurate on words, and solved sooner
+    if dataset.classes.size > 2:  # a pair of classes has too few rows for so many words
+        settings["multiclass"] = options.get("multiclass", "ovr")
+    return settings
 
 
 def _are_word_counts(matrix: Any) -> bool:
