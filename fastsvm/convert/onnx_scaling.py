@@ -6,7 +6,7 @@ from fastsvm.arrays import Array, dense
 from fastsvm.convert.onnx_graph import Graph
 from fastsvm.errors import ModelError
 from fastsvm.model.model import Model
-from fastsvm.wording import quoted
+from fastsvm.preprocess.scaling import feature_name
 
 MOST_ROUNDING = 1e-3  # of a value, as a share of the values' spread
 _FARTHEST = MOST_ROUNDING / float(np.finfo(np.float32).eps)  # that values may lie from 0, in their spreads
@@ -48,7 +48,7 @@ def refuse_coarse_rounding(model: Model) -> None:
     offset, spread = model.target_scaling
     is_linear_rule = model.kernel.has_hyperplane and not model.is_regression
     if distances.max(initial=0) > _FARTHEST:
-        what = _feature_name(model, int(distances.argmax()))
+        what = feature_name(model.encoding, int(distances.argmax()))
     elif abs(offset) > _FARTHEST * spread:
         what = "the target"
     elif is_linear_rule and np.abs(model.machines.intercepts).max() > _FARTHEST:  # w does not show which feature
@@ -72,10 +72,3 @@ def _distances_from_zero(model: Model) -> Array:
         if spread := np.ptp(vectors, axis=0).max():
             distances += np.abs(vectors).max(axis=0) / spread
     return distances
-
-
-def _feature_name(model: Model, feature: int) -> str:
-    encoding = model.encoding
-    if encoding.columns is None:
-        return f"feature {feature + encoding.index_base}"
-    return quoted(encoding.feature_names()[feature])

@@ -26,6 +26,8 @@ class Inputs:
         """A sparse matrix may be wider than the training data; anything else has exactly its features."""
         if type(data) is np.ndarray and data.dtype.char == "d":
             return self._checked(data)
+        if self._text_name is not None and isinstance(data, str):
+            raise DataError("The model takes a list of texts. Put this one in a list: [text].")
         if self._text_name is not None and _is_list_of_texts(data, self._text_name):
             data = {self._text_name: data}
         if isinstance(data, str | os.PathLike):

@@ -17,6 +17,7 @@ from fastsvm.preprocess.columns import (
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.preprocess.tfidf import damp_counts, inverse_frequencies, to_unit_length
 from fastsvm.settings import SCALINGS
+from fastsvm.wording import quoted
 
 WIDE = 1_000  # columns, past which sparse data is taken for text
 ROW_METHODS = ("tfidf", "unit")  # which end by bringing each row to length 1
@@ -47,6 +48,8 @@ class Scaling:
         weights = np.ones(matrix.shape[0]) if weights is None else np.asarray(weights, np.float64)
         if not weights.any():
             raise DataError("No row has a weight above 0. Check the --weight column.")
+        if method == "tfidf":
+            _refuse_negative_counts(matrix, weights, encoding)
         if method == "unit":
             scaling = _of_no_column()
         elif encoding is not None and encoding.has_text:
@@ -124,6 +127,22 @@ def default_method(matrix: Matrix, encoding: Encoding | None = None) -> str:
     return "standard" if is_table else "none"
 
 
+def _refuse_negative_counts(matrix: Matrix, weights: Array, encoding: Encoding | None) -> None:
+    columns = columns_of(matrix, weights)
+    low, _ = columns.extremes()
+    if low.min(initial=0) < 0:
+        feature = low.argmin() if columns.used is None else columns.used[low.argmin()]
+        place = "" if encoding is None else f" in {feature_name(encoding, int(feature))}"
+        raise DataError(f"--scale tfidf is for counts, but the features hold {low.min():g}{place}. Try --scale unit.")
+
+
+def feature_name(encoding: Encoding, feature: int) -> str:
+    """For a message."""
+    if encoding.columns is None:
+        return f"feature {feature + encoding.index_base}"
+    return quoted(encoding.feature_names()[feature])
+
+
 def _of_no_column() -> Scaling:
     return Scaling(np.empty(0), np.empty(0), np.empty(0, np.int64))
 
@@ -153,8 +172,6 @@ def _beside_text(matrix: Matrix, method: str, weights: Array, encoding: Encoding
 def _offset_and_factor(columns: Columns, method: str, total_weight: float) -> tuple[Array, Array]:
     low, high = columns.extremes()
     if method == "tfidf":
-        if low.min(initial=0) < 0:
-            raise DataError(f"--scale tfidf is for counts, but the features hold {low.min():g}. Try --scale unit.")
         frequencies = total_weight * columns.mean(lambda x, at: x > 0)
         return np.zeros(low.size), np.where(high > 0, inverse_frequencies(frequencies, total_weight), 1.0)
     half = high / 2 - low / 2  # halved first, or it could overflow

@@ -27,6 +27,10 @@ from fastsvm.tables.options import Roles, Task
 from fastsvm.tables.table import Table, joined_origin
 from fastsvm.wording import counted, listed, quoted
 
+# Sentences are the answers to a closed question, and so categories, where they are few and each recurs often.
+MOST_ANSWERS = 50
+MOST_COPIES_OF_TEXT = 5  # on average
+
 
 class TrainingTable:
     """Rows of totals go first, then the rows without a target. The other columns are read in the rows that remain."""
@@ -49,7 +53,12 @@ class TrainingTable:
         self._assign(roles)
         if not table.keep_totals:
             self._drop_totals()
-        self.target = self._read_target(roles.task)
+        try:
+            self.target = self._read_target(roles.task)
+        except DataError as error:
+            if table.header or roles.target is not None or not self._target:
+                raise
+            raise DataError(f"{error} The last column was taken as the target; --target 1 takes the first.") from None
         self._rows = self.target.rows
 
     def weights(self) -> Array | None:
@@ -258,14 +267,15 @@ class TrainingTable:
             self._left_out["no words"].append(name)
             return None
         limit = f", of which the {MAX_WORDS:,} commonest are kept" if len(bags.words) > MAX_WORDS else ""
-        self.notes.append(f"Took {quoted(name)} as text, by tf-idf: {counted(len(bags.words), 'word')}{limit}.")
+        column = quoted(name) if self._table.header else f"column {name}"
+        self.notes.append(f"Took {column} as text, by tf-idf: {counted(len(bags.words), 'word')}{limit}.")
         return bags
 
     def _text_if_nothing_else(self, features: dict[str, Values]) -> dict[str, Bags]:
-        """Text needs no option where it is all there is, even if it is so scarce or repeated as to seem categories."""
+        """Text needs no option where it is all there is, even if it is so scarce as to seem categories."""
         for name, values in features.items():
             is_declared = self._names.find(name) in self._wanted | self._categorical
-            if is_declared or not isinstance(values, Coded) or not are_sentences(values.keys):
+            if is_declared or not isinstance(values, Coded) or not _is_like_text(values):
                 return {}
         names = {*features, *self._left_out.pop(FREE_TEXT, [])}
         texts = {name: self._read_text(at) for at, name in enumerate(self._names.names) if name in names}
@@ -307,6 +317,12 @@ def _shape(features: dict[str, Values], rows: int) -> tuple[int, bool]:
     stored = sum(1 if isinstance(features[name], Coded) else size for name, size in widths.items())
     is_mostly_zeros = width > max(256, 10 * stored)
     return width, is_mostly_zeros and rows * width > 1 << 22
+
+
+def _is_like_text(values: Coded) -> bool:
+    distinct = len(values.keys)
+    are_answers = distinct <= MOST_ANSWERS and len(values.codes) > MOST_COPIES_OF_TEXT * distinct
+    return not are_answers and are_sentences(values.keys)
 
 
 def _check_width(width: int, detail: str = "") -> None:

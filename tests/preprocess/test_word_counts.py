@@ -1,6 +1,7 @@
 """--scale tfidf and unit, and the defaults for word counts."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,6 +68,11 @@ def test_unit_rows_of_any_size_and_sign(form):
 def test_negative_counts_are_refused():
     with pytest.raises(DataError, match="for counts, but the features hold -2"):
         Scaling.learn(np.array([[1.0, -2.0]]), "tfidf")
+
+
+def test_the_column_of_a_negative_count_is_named(cli):
+    Path("counts.csv").write_text("cats,dogs,y\n1,4,a\n2,-3,b\n0,1,a\n5,2,b\n")
+    assert "-3 in 'dogs'" in cli("train", "counts.csv", "--scale", "tfidf", "-o", "m.npz", code=1).stderr
 
 
 @pytest.mark.parametrize("method", ["tfidf", "unit"])

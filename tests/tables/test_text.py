@@ -13,7 +13,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import SVC
 
 import fastsvm
-from fastsvm import DataError, ModelError, load
+from fastsvm import DataError, ModelError, SettingsError, load
+from fastsvm.api.request import Request
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.tables.columns import words
 from fastsvm.tables.dataset import read_dataset
@@ -94,7 +95,7 @@ def test_numbers_beside_text_are_z_scores_and_words_are_not():
     np.testing.assert_allclose(scaled.toarray(), x, atol=1e-10)
     assert scaled.nnz == np.count_nonzero(x)
     reference = SVC(kernel="linear", tol=1e-7).fit(x[:150], table.mood[:150])
-    exact = fastsvm.train(table[:150], target="mood", text="review", kernel="linear", tol=1e-7)
+    exact = fastsvm.train(table[:150], target="mood", text="review", kernel="linear", loss="hinge", tol=1e-7)
     np.testing.assert_allclose(exact.decision_function(table), reference.decision_function(x), atol=1e-4)
 
 
@@ -224,3 +225,65 @@ def test_a_damaged_vocabulary_is_refused(damage):
 )
 def test_invisible_characters_hide_no_word(text):
     assert "fine" in encoded([text, "other"])[0]
+
+
+def test_the_answers_to_a_closed_question_stay_categories(rng):
+    answers = np.array(["I prefer tea to coffee", "I prefer coffee to tea"])
+    first, second = rng.integers(2, size=(2, 60))
+    table = {"morning": answers[first], "evening": answers[second], "y": (first == second).astype(int)}
+    model = fastsvm.train(table)
+    assert not model.encoding.has_text and model.predict(table).tolist() == table["y"].tolist()
+
+
+@pytest.mark.parametrize("options", [[], ["--text", "review"]])
+def test_a_file_of_one_text_column(cli, options):
+    texts = [f"{text} {'so ' * (row % 7)}I give it {row}" for row, text in enumerate(reviews(60).review)]
+    pd.DataFrame({"review": [text.replace(",", "") for text in texts]}).to_csv("one.csv", index=False)
+    assert "words weighted by tf-idf" in cli("train", "one.csv", "--task", "outliers", "-o", "m.npz", *options).stdout
+    model = load("m.npz")
+    assert model.report.n_samples == 60 and model.encoding.columns[0].name == "review"
+    with pytest.raises(DataError, match="Put this one in a list"):
+        model.predict("great")
+
+
+def test_a_label_before_the_text_is_pointed_to(cli):
+    reviews(200)[["mood", "review"]].to_csv("first.tsv", sep="\t", header=False, index=False)
+    assert "--target 1" in cli("train", "first.tsv", "--no-header", "-o", "m.npz", code=1).stderr
+    assert "Took column 2 as text" in cli("train", "first.tsv", "--no-header", "--target", 1, "-o", "m.npz").output
+
+
+def three_moods():
+    table = reviews(90)[["review", "mood"]]
+    table.loc[::3, "mood"] = "mixed"
+    return table
+
+
+@pytest.mark.parametrize("options", [{"kernel": "linear"}, {"loss": "squared-hinge"}])
+def test_naming_a_default_changes_nothing(options):
+    table = three_moods()
+    chosen = fastsvm.train(table, target="mood")
+    named = fastsvm.train(table, target="mood", **options)
+    assert named.settings == chosen.settings
+    assert (named.settings.loss, named.settings.multiclass) == ("squared-hinge", "ovr")
+
+
+@pytest.mark.parametrize("kernels", ["linear,rbf", "rbf,linear"])
+def test_tune_gives_the_linear_defaults_to_the_linear_kernel_alone(kernels):
+    table = three_moods()
+    data = read_dataset(table, ReadOptions(), Roles(target="mood"))
+    candidates = Request({"kernel": kernels}, tunes=True).settings("classify", data)
+    found = {each.kernel: (each.loss, each.multiclass) for each in candidates}
+    assert found == {"linear": ("squared-hinge", "ovr"), "rbf": ("hinge", "ovo")}
+    model = fastsvm.tune(table, target="mood", kernel=kernels, C=[1, 10], gamma=[0.5], cv=3)
+    assert (model.settings.loss, model.settings.multiclass) == found[model.settings.kernel]
+
+
+def test_the_squared_loss_still_needs_the_linear_kernel_without_text():
+    with pytest.raises(SettingsError, match="needs the linear kernel"):
+        fastsvm.train(reviews(40)[["year", "mood"]], target="mood", loss="squared-hinge")
+
+
+@pytest.mark.parametrize("kernels", ["linear,foo", "linear,precomputed"])
+def test_tune_lists_its_kernels(kernels):
+    with pytest.raises(SettingsError, match="one or more of rbf, linear"):
+        Request({"kernel": kernels}, tunes=True)

@@ -45,6 +45,9 @@ def _target_column(model: "Model") -> str:
 
 
 def _scaling(model: "Model") -> str:
+    columns = model.encoding.columns
+    if columns and all(column.is_text for column in columns) and model.settings.scale not in ("tfidf", "unit"):
+        return "words weighted by tf-idf"
     return "not scaled" if model.scaling is None else f"{model.settings.scale} scaling"
 
 

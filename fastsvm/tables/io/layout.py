@@ -120,8 +120,10 @@ def _choose_delimiter(sample: str, text: Text, options: ReadOptions) -> str:
         if width > 1:
             shares[delimiter] = share
     if not shares:
-        last = (split_at(" ") or [[]])[-1]
-        return " " if len(last) > 1 and (any(map(is_number, last)) or '" "' in sample) else ","
+        rows = split_at(" ")
+        last = rows[-1] if rows else []
+        may_be_cells = len(last) > 1 and (any(map(is_number, last)) or '" "' in sample)
+        return " " if may_be_cells and not _are_prose(rows) else ","
     best = max(shares, key=shares.__getitem__)
     # Numbers that are aligned by spaces may have a tab before a last column of text, or decimal commas.
     if best in "\t," and any(map(_holds_several_numbers, split_at(best)[-1])):
@@ -131,6 +133,12 @@ def _choose_delimiter(sample: str, text: Text, options: ReadOptions) -> str:
         if is_even and signs.mostly_numbers(rows[-1]) and not keeps_commas:
             return " "
     return best
+
+
+def _are_prose(rows: list[list[str]]) -> bool:
+    """Whether lines that were split at spaces are one column of text: mostly words, and of uneven number."""
+    is_uneven = signs.usual_width(rows)[1] <= 0.5
+    return is_uneven and 2 * sum(map(signs.mostly_numbers, rows)) < len(rows)
 
 
 def _delimiter_beside_text(sample: str, text: Text, options: ReadOptions, trained: Encoding) -> str | None:
