@@ -99,18 +99,31 @@ class Solver:
         if isinstance(problem, LinearProblem):
             solution = self._solve_in_w(problem, stopping, name, threads)
         elif linear.is_faster(self.gram, problem):
-            solution = self._solve_in_w(problem, stopping, name, threads)
-            if solution.statuses[0] == STALLED:
-                rest = replace(problem, start=solution.beta)
-                steps_left = stopping.max_iter - int(solution.steps[0])
-                later = self._solve_in_rounds(rest, stopping._replace(max_iter=steps_left), name, threads)
-                solution.go_on_with(0, slice(None), later)
+            solution = self._solve_tall_linear(problem, stopping, name, threads)
         else:
             solution = self._solve_in_rounds(problem, stopping, name, threads)
         if job.checkpoint and name:
             job.checkpoint.store(name, solution.beta)
         if job.tracker:
             job.tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
+        return solution
+
+    def _solve_tall_linear(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
+        """In w, after a trial of the rounds that settles a small and easy problem. The rounds also finish a stall."""
+        solution = Solution.unfinished(problem.start.copy(), 1)
+
+        def go_on(driver: Callable[..., Solution], most_steps: int) -> int:
+            rest = replace(problem, start=solution.beta)
+            steps = min(most_steps, stopping.step_limit - int(solution.steps[0]))
+            solution.go_on_with(0, slice(None), driver(rest, stopping._replace(max_iter=steps), name, threads))
+            return int(solution.statuses[0])
+
+        if problem.samples.size <= linear.MOST_TRIAL_VARIABLES:
+            status = go_on(self._solve_in_rounds, linear.TRIAL_STEPS)
+            if status != MAX_ITER or solution.steps[0] >= stopping.step_limit:
+                return solution
+        if go_on(self._solve_in_w, stopping.step_limit) == STALLED:
+            go_on(self._solve_in_rounds, stopping.step_limit)
         return solution
 
     def _solve_in_w(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:

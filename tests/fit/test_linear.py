@@ -106,6 +106,18 @@ def test_many_rows_pass_the_kkt_check_on_any_number_of_threads(estimator, kind, 
     assert np.array_equal(one.dual_coef_, two.dual_coef_)
 
 
+@pytest.mark.parametrize("estimator", [SVC, SVR])
+@pytest.mark.parametrize("kind", ["plain", "separable"])
+def test_a_few_thousand_rows_pass_the_kkt_check_and_heed_max_iter(estimator, kind):
+    x, y = awkward(kind, 3000)
+    fitted = estimator(kernel="linear").fit(x, y)
+    violation, _ = reference.score(fitted, y, lambda rows, support, beta: x[rows] @ (beta @ x[support]))
+    assert fitted.report_.status == "converged" and violation <= 1e-3
+    limit = int(np.max(fitted.n_iter_)) - 5
+    with pytest.warns(ConvergenceWarning):
+        assert np.max(estimator(kernel="linear", max_iter=limit).fit(x, y).n_iter_) <= limit
+
+
 @pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
 def test_a_column_of_timestamps_leaves_a_good_model_though_float64_cannot_prove_it(loss, rng):
     x = rng.normal(size=(5000, 3))

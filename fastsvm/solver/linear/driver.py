@@ -30,6 +30,10 @@ LEAST_VARIABLES = 2500  # for a problem that the rounds can solve too
 VARIABLES_PER_SQUARED_COLUMN = 0.1  # and as many as this
 FACTORING_PER_ENTRY = 1000  # coordinate descent goes first where columns^3 is over this many times the stored values
 
+# The Newton steps take some 5 ms however easy a problem is, and in that time SMO settles one with few support vectors.
+MOST_TRIAL_VARIABLES = 8000
+TRIAL_STEPS = 1200
+
 SAMPLE_STEP = 8  # a start is found on one variable in this many
 LEAST_SAMPLE = 500
 SAMPLE_PER_COLUMN = 3
