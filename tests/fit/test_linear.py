@@ -142,6 +142,14 @@ def test_a_fit_that_is_cut_short_still_predicts_well(loss, scaling, status, tmp_
     assert (model.predict(x + 3) == y).mean() > 0.97
 
 
+@pytest.mark.parametrize("estimator", [LinearSVC(loss="hinge", warm_start=True), LinearSVR(warm_start=True)])
+def test_a_warm_start_at_the_optimum_takes_no_step(estimator):
+    x, y = awkward("plain", 2000)
+    first = estimator.fit(x + 20, y).coef_
+    assert estimator.fit(x + 20, y).n_iter_ == 0
+    np.testing.assert_allclose(estimator.coef_, first, atol=1e-8)
+
+
 @pytest.mark.parametrize("estimator", [LinearSVC(), LinearSVR()])
 def test_scikit_learns_checks_pass(estimator):
     check_estimator(estimator)

@@ -31,9 +31,16 @@ class InW(Formulation):
 
     def pose(self, examples: Examples, gram: Gram, guess: Array | None) -> Problem:
         """A share of an infinite bound means nothing, so a squared loss takes no guess."""
-        problem = LinearProblem.of(super().pose(examples, gram, guess if self.has_bounds else None))  # type: ignore[safe-super]
-        ridge = None if self.has_bounds else np.resize(self._ridge(examples.weights), problem.samples.size)
-        return replace(problem, ridge=ridge, intercept_scaling=self.settings.intercept_scaling)
+        problem = LinearProblem.of(super().pose(examples, gram, None))  # type: ignore[safe-super]
+        problem = replace(problem, intercept_scaling=self.settings.intercept_scaling)
+        size = problem.samples.size  # a regression has each example twice
+        if not self.has_bounds:
+            return replace(problem, ridge=np.resize(self._ridge(examples.weights), size))
+        if guess is None:
+            return problem
+        # This hinge has no free intercept, so its beta need not sum to 0. Making it do so would spoil the guess.
+        start = np.resize(guess * self.bounds(examples.weights), size)
+        return replace(problem, start=start.clip(problem.lower, problem.upper))
 
     def _ridge(self, weights: Array) -> Array:
         return 0.5 / (self.settings.C * weights)
