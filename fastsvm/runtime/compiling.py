@@ -12,7 +12,7 @@ from numba.core import event
 
 from fastsvm.runtime.disk_cache import DiskCache
 from fastsvm.runtime.interrupts import signals_deferred
-from fastsvm.runtime.parts import PartCompiler, compile_part
+from fastsvm.runtime.parts import LeanCompiler, PartCompiler, compile_part
 
 # Compiled code allocates nothing and returns scalars: callers pass the buffers. So it needs no reference counting,
 # and a Ctrl-C cannot surface as a SystemError. Arithmetic is strict IEEE.
@@ -25,7 +25,7 @@ compile_listeners: list[Callable[[], None]] = []  # called whenever a function i
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function`, for Python to call, and keep the machine code on disk."""
-    dispatcher = numba.njit(**OPTIONS | options)(function)
+    dispatcher = numba.njit(pipeline_class=LeanCompiler, **OPTIONS | options)(function)
     dispatcher._cache = DiskCache(function, options, on_miss=_announce_compilation)
     # LLVM calls back into Python as it loads or compiles. An interrupt there is lost, and the process crashes.
     dispatcher.compile = signals_deferred()(dispatcher.compile)

@@ -19,7 +19,7 @@ PRIVATE_NAMES = (
     "numba.core.codegen:JITCodeLibrary._optimize_functions",
     "numba.core.codegen:JITCodeLibrary.get_pointer_to_function",
     "numba.core.codegen:JITCPUCodegen.magic_tuple",
-    "numba.core.compiler:Compiler",
+    "numba.core.compiler:Compiler.define_pipelines",
     "numba.core.compiler:CompileResult._rebuild",
     "numba.core.compiler:CompileResult._reduce",
     "numba.core.cpu:CPUContext.add_linking_libs",
@@ -27,8 +27,11 @@ PRIVATE_NAMES = (
     "numba.core.cpu:CPUTargetOptions._nrt",
     "numba.core.cpu:CPUTargetOptions.no_cfunc_wrapper",
     "numba.core.cpu:CPUTargetOptions.no_cpython_wrapper",
-    "numba.core.registry:CPUDispatcher",
+    "numba.core.registry:CPUDispatcher.get_call_template",
     "numba.core.serialize:dumps",
+    "numba.core.typed_passes:IRLegalization",
+    "numba.core.typed_passes:NopythonRewrites",
+    "numba.core.untyped_passes:InlineClosureLikes",
 )
 PRIVATE_DISPATCHER_ATTRIBUTES = ("_cache", "targetctx._internal_codegen._data_layout")
 

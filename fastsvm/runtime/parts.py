@@ -1,7 +1,7 @@
 """Parts: compiled functions that are only ever linked into other compiled functions.
 
 Numba optimises each function and makes machine code for it, and then again as a piece of every caller above it. A part
-skips both steps, so they happen once, for the function that Python calls.
+skips both steps, so they happen once, for the function that Python calls. Both kinds skip some of Numba's own passes.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,12 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import IRLegalization, NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
+
+# These serve code that allocates, which ours never does. They inline comprehensions, fuse array expressions, and mark
+# where each reference is released.
+UNNEEDED_PASSES = (InlineClosureLikes, NopythonRewrites, IRLegalization)
 
 
 def compile_part(function: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -24,8 +30,17 @@ def compile_part(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return dispatcher
 
 
-class PartCompiler(Compiler):
-    """Numba's usual pipeline, which leaves its result in a `_PartLibrary`."""
+class LeanCompiler(Compiler):
+    """Numba's usual pipeline, less the passes that take a tenth of its time and do nothing for us."""
+
+    def define_pipelines(self) -> list[Any]:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes = [(step, title) for step, title in pipeline.passes if step not in UNNEEDED_PASSES]
+        return [pipeline]
+
+
+class PartCompiler(LeanCompiler):
+    """Leaves its result in a `_PartLibrary`."""
 
     def __init__(self, typing_context: Any, target_context: Any, library: Any, *rest: Any) -> None:
         super().__init__(typing_context, target_context, _PartLibrary(target_context.codegen(), "part"), *rest)
@@ -50,7 +65,10 @@ class _PartLibrary(JITCodeLibrary):
 
 
 class _PartDispatcher(CPUDispatcher):
-    """A part has no machine code of its own, so a call from Python would jump to address 0."""
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Numba would compile a version for each constant argument. LLVM folds those in anyway, as it inlines."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), keywords)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """A part has no machine code of its own, so a call from Python would jump to address 0."""
         raise TypeError(f"{self.__name__} is an @inner function, which only compiled code can call. Use @jit instead.")

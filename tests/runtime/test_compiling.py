@@ -69,6 +69,15 @@ def test_python_cannot_call_an_inner_function():
         double(1)
 
 
+def test_a_part_is_compiled_once_for_all_constants():
+    @inner
+    def scaled(x, factor, is_negative):
+        return -factor * x if is_negative else factor * x
+
+    assert jit(lambda x: scaled(x, 2, True) + scaled(x, 30, False))(1.5) == 42
+    assert len(scaled.signatures) == 1
+
+
 def test_the_compile_clock_runs_only_while_compiling(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(compiling, "time", type("Clock", (), {"perf_counter": lambda: now[0]}))
