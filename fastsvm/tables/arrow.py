@@ -75,6 +75,13 @@ def may_contain(strings: pa.Array, *parts: str) -> bool:
     return any(part.encode()[:1] in data and part.encode() in data for part in parts)
 
 
+def translated(strings: pa.Array, table: bytes) -> pa.Array:
+    """`bytes.translate` on each string. The table may change only ASCII, and only into ASCII."""
+    validity, offsets, data = strings.buffers()
+    buffers = [validity, offsets, pa.py_buffer(bytes(data or b"").translate(table))]
+    return pa.Array.from_buffers(strings.type, len(strings), buffers, offset=strings.offset)
+
+
 def takeable(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Arrow cannot pick rows from string views."""
     return plain(array) if array.type == pa.string_view() else array

@@ -63,7 +63,7 @@ FITS = [
 
 
 def write_tables(folder, rng):
-    """Other shapes than the rehearsal's: many classes, many zeros, one column, repeated rows."""
+    """Other shapes than the rehearsal's: many classes, many zeros, one column, repeated rows, text."""
     x, y = blobs(1500, 30, classes=5)
     x = (x * (rng.random(x.shape) < 0.2)).astype(np.float32)
     pq.write_table(pa.table({f"c{at}": x[:, at] for at in range(30)} | {"label": y}), folder / "zeros.parquet")
@@ -71,7 +71,9 @@ def write_tables(folder, rng):
     dump_svmlight_file(words, np.arange(400) % 2, str(folder / "words.txt"), zero_based=False)
     x, y = wave(3000, 1)
     write_csv(folder / "line.csv", x.round(2), (y > 0).astype(int))
-    return ["zeros.parquet", "words.txt", "line.csv"]
+    texts = [" ".join(f"word{number}" for number in row) for row in rng.integers(0, 500, (300, 6))]
+    pq.write_table(pa.table({"text": texts, "label": np.arange(300) % 2}), folder / "texts.parquet")
+    return ["zeros.parquet", "words.txt", "line.csv", "texts.parquet"]
 
 
 def test_after_it_no_command_compiles(tmp_path, rng):

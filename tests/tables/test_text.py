@@ -80,6 +80,18 @@ def test_any_script_is_split_as_plain_python_splits_it(texts):
     np.testing.assert_allclose(matrix, reference.transform(texts).toarray(), atol=1e-14)
 
 
+@pytest.mark.parametrize("others", [[], ["É", "x=\u0338y"]], ids=["ascii", "mixed"])
+def test_each_ascii_character_joins_or_splits_as_in_plain_python(others):
+    texts = [
+        f"{character}a{code}{character}B a{code}{character}" for code, character in enumerate(map(chr, range(128)))
+    ]
+    texts += ["!?", *others]
+    reference = TfidfVectorizer(analyzer=plain_words, sublinear_tf=True).fit(texts)
+    found, matrix = encoded(texts)
+    assert found == reference.get_feature_names_out().tolist()
+    np.testing.assert_allclose(matrix, reference.transform(texts).toarray(), atol=1e-14)
+
+
 def test_only_the_commonest_words_are_kept_past_the_limit(monkeypatch):
     monkeypatch.setattr(words, "MAX_WORDS", 2)
     assert encoded(["a z m", "z m b", "z c"])[0] == ["m", "z"]

@@ -3,8 +3,10 @@
 Stored models depend on how text is split, so a change to that is a change of the model file's format.
 """
 
+import re
 import unicodedata
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -26,11 +28,13 @@ INVISIBLE = (
     r"\x{fe00}-\x{fe0f}\x{e0100}-\x{e01ef}\x{180b}-\x{180d}\x{ad}\x{34f}\x{2060}\x{feff}"
     r"\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}"
 )
+# A table for bytes, which does to ASCII what `_spaced_out` does to any text, many times sooner.
+_SPACED_OUT_ASCII = re.sub(rb"[^a-z0-9\x80-\xff]", b" ", bytes(range(256)).lower())
 
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Row i holds words[j] counts[i, j] times. The words are distinct, in no order."""
+    """Row i holds words[j] counts[i, j] times. The words are distinct."""
 
     counts: Any  # CSR
     words: pa.Array
@@ -40,24 +44,25 @@ class Bags:
 
 
 def read_bags(cells: Cells) -> Bags:
-    """A missing cell has no words.
+    """The words are in the order of their code points, as are each row's entries. A missing cell has no words.
 
-    Only the split at spaces sees the whole text. The slower steps work on the distinct pieces, which are far fewer.
-    The piece "USB-C电池" has the runs "usb", "c" and "电池", and the last of these has the words "电", "池" and "电池".
+    Outside ASCII, only the split at spaces sees the whole text. The slower steps work on the distinct pieces, which are
+    far fewer. The piece "USB-C电池" has the runs "usb", "c" and "电池", and the last gives "电", "池" and "电池".
     """
     is_missing = arrow.to_numpy(pc.is_in(cells.trimmed, arrow.texts([*MISSING_TEXT, *cells.notation.missing])))
-    pieces = _split_at_spaces(arrow.only(cells.trimmed, ~is_missing))
-    is_ascii = pc.all(pc.string_is_ascii(pieces.words)).as_py() is not False
-    if is_ascii:  # the same result, without compiling Unicode's classes, which takes milliseconds
-        words = _split_at_spaces(pc.replace_substring_regex(pc.ascii_lower(pieces.words), "[^a-z0-9]+", " "))
-        return Bags(pieces.counts @ words.counts, words.words)
+    texts = arrow.only(cells.trimmed, ~is_missing)
+    is_ascii = pc.string_is_ascii(texts)
+    as_ascii = arrow.translated(texts, _SPACED_OUT_ASCII)
+    if is_ascii.false_count == 0:
+        return _in_order(_split_at_spaces(as_ascii))
+    pieces = _split_at_spaces(pc.if_else(is_ascii, as_ascii, texts))
     runs = _split_at_spaces(_spaced_out(pieces.words))
     words = _split_unspaced(runs.words)
-    return Bags(pieces.counts @ (runs.counts @ words.counts), words.words)
+    return _in_order(Bags(pieces.counts @ (runs.counts @ words.counts), words.words))
 
 
 def learn_words(name: str, bags: Bags, weights: Array | None) -> Column:
-    """The words of these rows in the order of their code points, each with its idf."""
+    """The words of these rows, in order, each with its idf."""
     counts = bags.counts
     if weights is None or not weights.any():
         weights = np.ones(counts.shape[0])
@@ -65,7 +70,6 @@ def learn_words(name: str, bags: Bags, weights: Array | None) -> Column:
     used = np.flatnonzero(frequencies)
     if used.size == 0:  # a fold without text still needs a feature, which is 0 in all of its rows
         used = np.arange(1)
-    used = used[arrow.to_numpy(pc.sort_indices(bags.words.take(arrow.from_numpy(used))))]
     if used.size > MAX_WORDS:
         used = used[np.sort(np.argsort(-frequencies[used], kind="stable")[:MAX_WORDS])]
     words = bags.words.take(arrow.from_numpy(used)).to_pylist()
@@ -75,35 +79,41 @@ def learn_words(name: str, bags: Bags, weights: Array | None) -> Column:
 
 def weigh_words(column: Column, bags: Bags) -> Any:
     """A CSR row of length 1 for each text, or an empty one where it has none of the column's words."""
-    places = column.word_places
-    features = np.array([places.get(word, -1) for word in bags.words.to_pylist()], np.int32)[bags.counts.indices]
-    is_known = features >= 0
-    starts = np.append(0, is_known.cumsum())[bags.counts.indptr]
-    features = features[is_known]
-    values = damp_counts(bags.counts.data[is_known]) * column.idf_array[features]
-    return to_unit_length(csr((values, features, starts), (len(starts) - 1, column.width)))
+    words = bags.words.to_pylist()
+    places = np.fromiter(map(column.word_places.get, words, repeat(-1)), np.int32, len(words))
+    known = np.flatnonzero(places >= 0)
+    counts = bags.counts if known.size == places.size else bags.counts[:, known]
+    features = places[known][counts.indices]
+    values = damp_counts(counts.data.astype(np.float64))
+    values *= column.idf_array[features]
+    return to_unit_length(csr((values, features, counts.indptr.copy()), (counts.shape[0], column.width)))
 
 
-def _bags(parts: pa.Array, owners: Array, count: int) -> Bags:
-    """`owners` has the row of each part, and rises."""
-    from scipy.sparse import csr_array
+def _in_order(bags: Bags) -> Bags:
+    """With the words sorted, and one entry for each word of a row. Then no fold has to sort its rows again."""
+    order = pc.sort_indices(bags.words)
+    counts = bags.counts
+    ranks = np.empty(len(order), counts.indices.dtype)
+    ranks[arrow.to_numpy(order)] = np.arange(len(order))
+    counts = type(counts)((counts.data, ranks[counts.indices], counts.indptr), shape=counts.shape)
+    counts.sum_duplicates()
+    return Bags(counts, bags.words.take(order))
+
+
+def _bags(parts: pa.Array, sizes: Array) -> Bags:
+    """The parts come row by row, `sizes` of them to each. One that occurs twice in a row has two entries."""
+    from scipy.sparse import csr_array, get_index_dtype
 
     encoded = parts.dictionary_encode()
-    starts = np.append(0, np.bincount(owners, minlength=count).cumsum())
-    entries = np.ones(len(parts)), arrow.to_numpy(encoded.indices), starts
-    return Bags(csr_array(entries, shape=(count, len(encoded.dictionary))), encoded.dictionary)
+    starts = np.append(0, sizes.cumsum()).astype(get_index_dtype(maxval=len(parts)))
+    entries = np.ones(len(parts), np.int32), arrow.to_numpy(encoded.indices), starts
+    return Bags(csr_array(entries, shape=(sizes.size, len(encoded.dictionary))), encoded.dictionary)
 
 
 def _split_at_spaces(texts: pa.Array) -> Bags:
-    """A part that occurs twice in a row has two entries, which a product of matrices adds up."""
-    lists = pc.ascii_split_whitespace(texts)
-    parts = lists.flatten()
-    owners = arrow.to_numpy(pc.list_parent_indices(lists))
-    is_filled = arrow.to_numpy(pc.binary_length(parts)) > 0
-    if not is_filled.all():
-        parts = parts.filter(arrow.from_numpy(is_filled))
-        owners = owners[is_filled]
-    return _bags(parts, owners, len(texts))
+    trimmed = pc.ascii_trim_whitespace(texts)  # or else Arrow would find an empty part at either end
+    lists = pc.ascii_split_whitespace(arrow.only(trimmed, arrow.to_numpy(pc.binary_length(trimmed)) > 0))
+    return _bags(lists.flatten(), arrow.to_numpy(pc.list_value_length(lists)))
 
 
 def _spaced_out(pieces: pa.Array) -> pa.Array:
@@ -125,4 +135,4 @@ def _split_unspaced(runs: pa.Array) -> Bags:
     parts = [runs.filter(arrow.from_numpy(~is_unspaced)), characters, pairs.filter(arrow.from_numpy(is_pair))]
     owners = np.concatenate([np.flatnonzero(~is_unspaced), owners, owners[1:][is_pair]])
     order = owners.argsort(kind="stable")
-    return _bags(pa.concat_arrays(parts).take(arrow.from_numpy(order)), owners[order], len(runs))
+    return _bags(pa.concat_arrays(parts).take(arrow.from_numpy(order)), np.bincount(owners, minlength=len(runs)))

@@ -30,7 +30,7 @@ def read_csv(text: Text, options: ReadOptions, roles: Roles, trained: Encoding |
     notes = []
     if layout.top_line > 1:
         notes.append(f"Skipped {counted(layout.top_line - 1, 'line')} above the table.")
-    chunks = _chunks(text, layout, notes)
+    chunks = _chunks(text, layout, _block_size(layout, trained), notes)
     chunks = guards.without_repeated_headers(chunks, layout.names if layout.header else [], notes)
     chunks = guards.refusing_likely_thousands(chunks, layout)
     notation = Notation(layout.decimal, options.missing)
@@ -38,12 +38,18 @@ def read_csv(text: Text, options: ReadOptions, roles: Roles, trained: Encoding |
     return Table(text.name, layout.names, layout.header, notation, chunks, notes, delimiter, layout.spare)
 
 
-def _chunks(text: Text, layout: Layout, notes: list[str]) -> Iterator[Chunk]:
+def _block_size(layout: Layout, trained: Encoding | None) -> int:
+    """Each block has a set-up for every column, and for every distinct word of a text. Many rows must repay it."""
+    if trained is not None and trained.has_text:
+        return 4 * BLOCK
+    return min(max(BLOCK, 4096 * len(layout.names)), 16 * BLOCK)
+
+
+def _chunks(text: Text, layout: Layout, size: int, notes: list[str]) -> Iterator[Chunk]:
     """Rows of bare delimiters are rows when data follows them, which keeps predictions in line with a spreadsheet."""
     empty_rows: list[Chunk] = []
     blank_lines = 0
     has_data = False
-    size = min(max(BLOCK, 4096 * len(layout.names)), 16 * BLOCK)  # wide files need many rows to repay the set-up
     while True:
         line = text.lines_read + 1
         block = text.read(size)
