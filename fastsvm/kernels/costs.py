@@ -47,7 +47,7 @@ FORGONE_REFILLS = 2  # It starts afresh once updates have computed this many tim
 # Sparse rows. Times are nanoseconds for a value in a weighted sum.
 HEAD_SHARE = 0.08  # A column filled in more of the rows is in the head. Measured 1.9, 1.7, 1.8 at 0.04, 0.08, 0.16.
 # With no more columns, all are in the head. At 12 entries a row this is no gain: measured 1.3 against the tail's 1.1
-# at 256 columns, and 1.5 against 0.9 at 512. It does let a proof sum by symmetry.
+# at 256 columns, and 1.5 against 0.9 at 512.
 MAX_COLUMNS_WITHOUT_TAIL = 512
 
 # When dense rows that are mostly one value are made sparse. The ratios are of the sparse form's time to the dense

@@ -97,7 +97,7 @@ class TileGram(Gram):
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = weighted_sums(self.space, self.packed_targets, targets, sources, weights, dtype, threads)
         if not self.space.kernel.radial:  # the tile's own magnitude holds only where K >= 0
-            # Without a bound on `rounding`, the proof recomputes every float32 sum, and so needs no magnitude for it.
+            # Only a radial kernel's bound on `rounding` needs the magnitude of a float32 sum.
             sums[:, 1] = self.magnitudes(targets, sources, weights) if dtype is np.float64 else 0.0
         return sums
 

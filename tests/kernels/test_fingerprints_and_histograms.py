@@ -74,6 +74,25 @@ def test_chi_squared_sums_stay_within_their_rounding_bound(seed, form, rate, uni
         assert (np.abs(sums[:, 0] - exact) <= gram.rounding(rows, sums[:, 1], np.abs(weights).sum()) + 1e-15).all()
 
 
+@given(st.integers(0, 2**32), st.sampled_from(FORMS), st.booleans(), st.integers(-7, 7))
+def test_tanimoto_sums_stay_within_their_rounding_bound(seed, form, is_signed, unit):
+    rng = np.random.default_rng(seed)
+    x = amounts(form, rng, 60) * 10.0**unit
+    if is_signed:
+        x = x * rng.choice([-1, 1], x.shape)
+        x = sparse.csr_array(x) if form == "sparse" else x
+    gram = TileGram(x, kernel_named("tanimoto"), ONE)
+    rows = np.arange(x.shape[0])
+    sources = rows[: rng.integers(1, 60)]
+    weights = rng.normal(size=sources.size)
+    mass = np.abs(weights).sum()
+    exact = kernel_matrix(x, x[sources], "tanimoto") @ weights
+    for dtype in [np.float64] + [np.float32] * (gram.float32_error() < np.inf):
+        sums = gram.sums(rows, sources, weights, dtype, ONE)
+        bounds = gram.rounding(rows, sums[:, 1], mass)
+        assert (np.abs(sums[:, 0] - exact) <= bounds).all() and (bounds < 1e-4 * mass).all()
+
+
 @pytest.mark.parametrize("unit", [1e-40, 1e30])
 def test_tanimoto_does_not_depend_on_the_unit(unit, rng):
     x = amounts("dense", rng, 1500)

@@ -138,6 +138,23 @@ def test_a_proof_that_uses_each_value_twice_has_the_plain_sums(name, rng):
         np.testing.assert_allclose(sums[:, 1], kernel_matrix(x[targets], x, name, 0.1) @ merged * ROUNDOFF[np.float64])
 
 
+@pytest.mark.parametrize("merging", [False, True], ids=["inverted index", "merging"])
+def test_sparse_rows_use_each_value_twice_too(merging, rng, monkeypatch):
+    monkeypatch.setattr("fastsvm.kernels.costs.MIN_SYMMETRIC_SLAB", 32)
+    monkeypatch.setattr("fastsvm.kernels.tile.layout._max_dense_cells", lambda *_: 0)
+    x = matrix("tail", rng).toarray()
+    x[::2, 0] += 1e8 if merging else 0
+    gram = TileGram(sparse.csr_array(x), kernel_named("rbf", 0.02), ONE)
+    assert gram.space.layout.has_tail and gram.space.layout.merging == merging
+    targets = np.arange(300)
+    sources = rng.permutation(300)[:120]
+    weights = rng.normal(size=120)
+    sums = gram.sums(targets, sources, weights, np.float64, ONE)
+    np.testing.assert_allclose(sums[:, 0], kernel_matrix(x, x[sources], "rbf", 0.02) @ weights, atol=1e-12, rtol=0)
+    assert np.array_equal(sums, gram.sums(targets, sources, weights, np.float64, Threads(3)))
+    assert gram.packed_targets.targets is None
+
+
 @pytest.mark.parametrize("name", ["rbf", "laplacian"])
 def test_few_sparse_rows_swept_past_many_keep_the_rounding_bound(name, rng, monkeypatch):
     monkeypatch.setattr("fastsvm.kernels.costs.TARGET_SLAB", 400)

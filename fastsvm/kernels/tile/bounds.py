@@ -92,6 +92,17 @@ def row_sizes(formula: Formula, norms: Array, largest_value: float) -> Array:
     return sizes
 
 
+def bound_ratio_rounding(mass: float, terms: int) -> float:
+    """The worst-case error of a float32 sum of weight x.y / (S - x.y), where S = x.x + y.y and `mass` is sum |weight|.
+
+    With roundoff u, x.y is off by at most (terms + 3) u S / 2, and the denominator by 5 u S / 2 more. That is at least
+    S / 2, and |K| <= 1. So K, with its division, is off by at most (2 terms + 12) u. Half as much again covers the
+    products of errors.
+    """
+    roundings = 3 * terms + 18 + SUM_ROUNDINGS
+    return mass * roundings * ROUNDOFF[np.float32] if roundings < MAX_ROUNDINGS else np.inf
+
+
 @jit_brief
 def bound_radial_rounding(
     norms: Array, magnitudes: Array, mass: float, rate: float, largest_norm: float, terms: int, bounds: Array

@@ -93,7 +93,7 @@ class SparseLayout:
             return matrix.indptr.astype(np.int64), matrix.indices, matrix.data
         values = densify(matrix)
         centre = np.zeros(values.shape[1]) if self.centre is None else self.centre
-        flat = np.flatnonzero(values != centre)
+        flat = np.flatnonzero(values != (0 if self.centre is None else centre))  # with 0, float32 is not converted
         starts = np.searchsorted(flat, np.arange(0, values.size + 1, centre.size))
         columns = flat - flat // centre.size * centre.size  # NumPy's % is slower
         return starts, columns, values.take(flat) - centre[columns]

@@ -12,7 +12,7 @@ from fastsvm.kernels.scratch import Scratch
 from fastsvm.kernels.tile import bounds, buffers
 from fastsvm.kernels.tile.buffers import Output
 from fastsvm.kernels.tile.layout import Panels, Rows, choose_layout
-from fastsvm.kernels.tile.sweep import sweep
+from fastsvm.kernels.tile.sweep import MAX_SUM_TERMS, sweep
 from fastsvm.kernels.tile.vectors import ROUNDOFF, padded
 from fastsvm.runtime.parallel_loops import Step
 from fastsvm.runtime.threads import Threads
@@ -27,7 +27,7 @@ ROW_GROUP = 4  # the dense tile takes rows in fours, so a chunk is a multiple of
 LAZY_CHUNK = 16  # rows
 
 # Sums by lane are kept apart for each group of rows.
-FLOAT32_GROUP = 64  # no more terms than the rounding bound allows in one float32 sum
+FLOAT32_GROUP = MAX_SUM_TERMS
 FLOAT64_GROUP = 128  # or a multiple of it, so that the groups are no more than:
 MAX_FLOAT64_GROUPS = 256
 
@@ -84,10 +84,12 @@ class Space:
         return ROUNDOFF[np.float32] * (1 + mean) * self.largest_value
 
     def rounding(self, norms: Array, magnitudes: Array, mass: float) -> Array:
-        """A worst-case bound on the error of sums for rows of these norms; infinite unless the kernel is radial.
+        """A worst-case bound on the error of sums for rows of these norms; infinite for a kernel that has none.
 
         `magnitudes` is roundoff times the sum of |weight| K, and `mass` the sum of |weight|.
         """
+        if self.kernel.is_ratio:
+            return np.full(norms.size, bounds.bound_ratio_rounding(mass, self.layout.terms))
         if not self.kernel.radial:
             return np.full(norms.size, np.inf)
         rate = -float(self.formula.scale if self.formula.metric in DIFFERENCES else self.formula.norm_weight)

@@ -43,10 +43,10 @@ def weighted_sums(
     space: Space, packed: PackedTargets, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads
 ) -> Array:
     """As Gram.sums, by the quickest of three ways."""
-    if isinstance(space.layout, SparseLayout) and space.layout.has_tail:
-        if _should_pack_targets(space, targets, sources, dtype):
-            return _sum_with_packed_targets(space, packed.of(space, targets, dtype, threads), sources, weights, threads)
-    elif dtype is np.float64 and _should_use_symmetry(targets, sources):
+    has_tail = isinstance(space.layout, SparseLayout) and space.layout.has_tail
+    if has_tail and _should_pack_targets(space, targets, sources, dtype):
+        return _sum_with_packed_targets(space, packed.of(space, targets, dtype, threads), sources, weights, threads)
+    if dtype is np.float64 and _should_use_symmetry(targets, sources):
         return _sum_by_symmetry(space, targets, sources, weights, threads)
     return _sum_with_packed_sources(space, targets, sources, weights, dtype, threads)
 

@@ -30,7 +30,8 @@ from fastsvm.runtime.compiling import PART_OPTIONS, inner
 from fastsvm.runtime.parallel_loops import shared
 
 PANELS_PER_DRAIN = 16  # partial sums move to float64 this often, which bounds their rounding
-SUM_ROUNDINGS = PANELS_PER_DRAIN * REGISTERS + 6  # the most that one term of a sum goes through
+MAX_SUM_TERMS = max(PANELS_PER_DRAIN * REGISTERS, 64)  # in one float32 sum, by row or by lane
+SUM_ROUNDINGS = MAX_SUM_TERMS + 6  # the most that one term of a sum goes through
 
 
 def _dense_or_sparse(name: str) -> Any:
