@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from fastsvm.arrays import Array
+from fastsvm.arrays import LINE_BYTES, Array
 from fastsvm.kernels.tile.dense import DenseRows, difference
 from fastsvm.kernels.tile.sparse import SparseRows
-from fastsvm.kernels.tile.vectors import broadcast, fma, lanes, load, store
+from fastsvm.kernels.tile.vectors import broadcast, fma, lanes, load, prefetch, store
 from fastsvm.runtime.compiling import PART_OPTIONS, REORDERED_SUMS, inner
 from fastsvm.runtime.parallel_loops import shared
 
 STAGED_ROWS = 48  # whose outer products are added together, in one visit to each entry of the sum
+ROWS_AHEAD = 6  # scattered rows are asked for this long before they are read, so that their waits for memory overlap
+MOST_PREFETCHED = 1024  # bytes of a row; the processor itself follows a longer one
 
 
 def _dense_or_sparse(for_dense: Any, for_sparse: Any) -> Any:
@@ -59,6 +61,24 @@ def _add_sparse_row(rows: SparseRows, row: int, weight: float, vector: Array) ->
         vector[rows.columns[entry]] += weight * rows.values[entry]
 
 
+@inner
+def _prefetch_span(array: Array, start: int, count: int) -> None:
+    stop = start + min(count, MOST_PREFETCHED // array.itemsize)
+    for offset in range(start, stop, LINE_BYTES // array.itemsize):
+        prefetch(array, offset)
+
+
+def _prefetch_dense_row(rows: DenseRows, row: int) -> None:
+    _prefetch_span(rows.values, row * rows.centre.size, rows.centre.size)
+
+
+def _prefetch_sparse_row(rows: SparseRows, row: int) -> None:
+    start = rows.starts[row]
+    _prefetch_span(rows.columns, start, rows.starts[row + 1] - start)
+    _prefetch_span(rows.values, start, rows.starts[row + 1] - start)
+
+
+prefetch_row = _dense_or_sparse(_prefetch_dense_row, _prefetch_sparse_row)  # (rows, row)
 dot = _dense_or_sparse(_dense_dot, _sparse_dot)  # (rows, row, vector): rows[row] @ vector
 add_row = _dense_or_sparse(_add_dense_row, _add_sparse_row)  # (rows, row, weight, vector): vector += weight * row
 
@@ -69,11 +89,17 @@ def part_of(part: int, parts: int, count: int) -> Any:
     return range(part * count // parts, (part + 1) * count // parts)
 
 
+@inner
+def ahead_of(place: int, index: Array) -> int:
+    return min(place + ROWS_AHEAD, index.size - 1)
+
+
 @shared
 def project(start: int, stop: int, _: int, rows: Any, index: Array, bias: float, vector: Array, out: Array) -> None:
     """out = rows[index] @ vector"""
     constant = bias * vector[vector.size - 1]
     for place in range(start, stop):
+        prefetch_row(rows, index[ahead_of(place, index)])
         out[place] = dot(rows, index[place], vector) + constant
 
 
@@ -84,6 +110,8 @@ def combine(start: int, stop: int, _: int, rows: Any, index: Array, bias: float,
         vector = sums[part]
         total = 0.0
         for place in part_of(part, len(sums), index.size):
+            if weights[ahead_of(place, index)] != 0:
+                prefetch_row(rows, index[ahead_of(place, index)])
             if weights[place] != 0:
                 add_row(rows, index[place], weights[place], vector)
                 total += weights[place]
@@ -109,6 +137,7 @@ def dense_outer_products(
     for part in range(start, stop):
         count = 0
         for place in part_of(part, len(sums), index.size):
+            prefetch_row(rows, index[ahead_of(place, index)])
             values = rows.values[index[place]]
             weight = weights[place]
             for column in range(width):

@@ -313,7 +313,7 @@ def test_another_version_on_a_worker(client):
 
 @pytest.mark.parametrize("estimator", [SVC(kernel="linear"), fastsvm.LinearSVC(), fastsvm.LinearSVR()])
 def test_the_solver_in_w_takes_its_passes_on_the_shards(client, estimator):
-    x, y = blobs(6000, 5, spread=3)
+    x, y = blobs(9000, 5, spread=3)  # too many for a first trial of the rounds
     local = clone(estimator).fit(x, y)
     sharded = clone(estimator).set_params(client=client).fit(x, y)
     assert sharded.report_.status == "converged" and np.max(sharded.n_iter_) < 1000

@@ -30,9 +30,9 @@ LEAST_VARIABLES = 2500  # for a problem that the rounds can solve too
 VARIABLES_PER_SQUARED_COLUMN = 0.1  # and as many as this
 FACTORING_PER_ENTRY = 1000  # coordinate descent goes first where columns^3 is over this many times the stored values
 
-# The Newton steps take some 5 ms however easy a problem is, and in that time SMO settles one with few support vectors.
+# The Newton steps take 10 ms or more however easy a problem is, and in that time SMO settles many a small one.
 MOST_TRIAL_VARIABLES = 8000
-TRIAL_STEPS = 1200
+TRIAL_STEPS = 12_000
 
 SAMPLE_STEP = 8  # a start is found on one variable in this many
 LEAST_SAMPLE = 500
@@ -141,7 +141,7 @@ class _Driver:
             return self._cold_lagrangian(self.features, problem)
         w = self._w_with_intercept(start)
         if problem.ridge is not None:
-            return self._lagrangian(self.features, problem, w, 0.0, 1.0)
+            return self._lagrangian(self.features, problem, w, None, 1.0)
         return self._lagrangian(self.features, problem, w, start.beta, 1 / max(start.stats.violation, self.goal))
 
     def _cold_lagrangian(self, features: Features, problem: LinearProblem) -> Lagrangian:
@@ -150,7 +150,7 @@ class _Driver:
         if count < max(LEAST_SAMPLE, SAMPLE_PER_COLUMN * features.width):
             typical_error = math.sqrt(dot(problem.linear, problem.linear) / problem.linear.size) or 1.0
             sigma = 0.5 / typical_error if problem.ridge is None else 1.0
-            return self._lagrangian(features, problem, np.zeros(features.width), 0.0, sigma)
+            return self._lagrangian(features, problem, np.zeros(features.width), None, sigma)
         chosen = SAMPLE_STEP * np.arange(count) + np.random.default_rng(0).integers(SAMPLE_STEP, size=count)
         sample = self._cold_lagrangian(features.take(chosen), problem.take(chosen).weighted(SAMPLE_STEP))
         sample.minimise(ACCURACY / sample.sigma)
@@ -159,10 +159,10 @@ class _Driver:
                 break
             sample.narrow(NARROWING / 2, recentre=False)
             sample.minimise(ACCURACY / sample.sigma)
-        return self._lagrangian(features, problem, sample.w, 0.0, sample.sigma)
+        return self._lagrangian(features, problem, sample.w, None, sample.sigma)
 
     def _lagrangian(
-        self, features: Features, problem: LinearProblem, w: Array, centre: Array | float, sigma: float
+        self, features: Features, problem: LinearProblem, w: Array, centre: Array | None, sigma: float
     ) -> Lagrangian:
         return Lagrangian(features, problem, self.bias, w, centre, sigma, self.effort, self.threads)
 

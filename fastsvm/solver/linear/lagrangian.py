@@ -32,11 +32,14 @@ MOST_TRIALS = 60  # in one line search
 FLAT_SLOPE = 0.03  # a line search ends at this share of its first slope
 RESTRICTING_FROM = 3000  # variables
 MOST_NEAR = 0.4  # of the variables, for a restricted problem to be worth making
+FIRST_NEAR = 0.1  # of the variables are taken to be near at first. From 0.06 to 0.25, times differ by under 10%
+LEAST_WIDTHS = 2.0  # those must reach this many times the width of the band beyond it
+SAMPLE_SIZE = 1000  # variables, from which distances are estimated
 REACH = 2.0  # a variable is near the band within this many times the last step's mean change in an error
 
 
 class Lagrangian:
-    """Starts at `w`, whose last entry is the weight of the constant column `bias`."""
+    """Starts at `w`, whose last entry is the weight of the constant column `bias`. No `centre` means zeros."""
 
     def __init__(
         self,
@@ -44,14 +47,14 @@ class Lagrangian:
         problem: LinearProblem,
         bias: float,
         w: Array,
-        centre: Array | float,
+        centre: Array | None,
         sigma: float,
         effort: Effort,
         threads: Threads,
     ) -> None:
         self.features = features
         self.w = w.copy()
-        self.centre = centre
+        self.centre = np.zeros(problem.samples.size) if centre is None else centre.copy()
         self.sigma = sigma
         self.effort = effort
         self.threads = threads
@@ -63,7 +66,8 @@ class Lagrangian:
         pulls += problem.linear
         pulls *= rates
         pulls *= -sigma
-        pulls += centre
+        if centre is not None:
+            pulls += centre
         self.multipliers = Multipliers(pulls, problem.lower, problem.upper, rates)
         self.hessian = Hessian(features, rates, bias)
         self.recombine()
@@ -93,29 +97,28 @@ class Lagrangian:
 
     def narrow(self, factor: float, recentre: bool) -> None:
         """Multiply sigma by `factor`. With `recentre`, the present beta becomes the centre."""
-        pulls = self.multipliers.pulls
-        beta = self.multipliers.beta()
-        pulls -= self.centre
-        pulls *= factor
-        if recentre:
-            self.centre = beta
-        pulls += self.centre
+        beta_changes = self.multipliers.stretch(self.centre, factor, recentre, self.threads)
         self.sigma *= factor
         self.states = self.multipliers.states()
-        changes = self.multipliers.beta()
-        changes -= beta
-        self.combined = self.combined + self.features.combine(changes)
+        self.combined = self.combined + self.features.combine(beta_changes)
 
     def minimise(self, accuracy: float) -> None:
         """Until a Newton step changes no error by more than `accuracy`, or frees or binds no variable.
 
-        Most variables rest on a bound, far from the band. So after a step over all of them, the minimum is sought over
-        those near the band, with the others' beta held. The way there is then one more direction for them all.
+        Most variables rest on a bound, far from the band. So the minimum is first sought over those near the band,
+        with the others' beta held, and the way there is a direction for them all. If that frees another variable, a
+        Newton step over all of them shows which more are near.
         """
-        is_near = np.zeros(self.size, np.bool_)
+        is_near = self._nearest()
         for _ in range(MOST_STEPS):
             if self.effort.is_spent:
                 return
+            if is_near.any():
+                is_near |= (self.states == FREE) | self.hessian.counted
+                if np.count_nonzero(is_near) > MOST_NEAR * self.size:
+                    is_near[:] = False
+                elif self._minimise_among(is_near, accuracy) or self.effort.is_spent:
+                    return
             before = self.states
             newton_step = self.hessian.solve(
                 before == FREE, self.sigma, self.penalty, -self.gradient(), self._must_stop
@@ -123,13 +126,22 @@ class Lagrangian:
             largest_change, length = self._advance(newton_step, is_near)
             if largest_change <= accuracy or not length or np.array_equal(before, self.states):
                 return
-            if self.size < RESTRICTING_FROM or self.effort.is_spent:
-                continue
-            is_near |= (self.states == FREE) | self.hessian.counted
-            if np.count_nonzero(is_near) > MOST_NEAR * self.size:
-                is_near[:] = False
-            elif self._minimise_among(is_near, accuracy):
-                return
+
+    def _nearest(self) -> Array:
+        """A mask of the variables that are nearest to the band; of none, where too many lie close to it."""
+        is_near = np.zeros(self.size, np.bool_)
+        if self.size < RESTRICTING_FROM:
+            return is_near
+        distances = np.sort(self.multipliers.take(self._sample).distances())
+        widths = distances[int(FIRST_NEAR * distances.size)]
+        if widths > LEAST_WIDTHS:
+            no_changes = np.zeros(self.size)
+            self.multipliers.mark_near(no_changes, self.sigma, widths / self.sigma, is_near, self.threads)
+        return is_near
+
+    @property
+    def _sample(self) -> slice:
+        return slice(None, None, self.size // SAMPLE_SIZE)
 
     def _must_stop(self) -> bool:
         self.threads.check()
@@ -161,7 +173,7 @@ class Lagrangian:
         largest_change = _largest(changes)
         length = self._search(step, changes)
         if self.size >= RESTRICTING_FROM:
-            typical_change = float(np.abs(changes[:: self.size // 1000]).mean())
+            typical_change = float(np.abs(changes[self._sample]).mean())
             self.multipliers.mark_near(changes, self.sigma, REACH * typical_change, is_near, self.threads)
         if length:
             beta_changes = self.multipliers.move(changes, length * self.sigma, self.threads)

@@ -22,15 +22,29 @@ class Multipliers(NamedTuple):
     upper: Array
     rates: Array
 
-    def take(self, variables: Array) -> "Multipliers":
+    def take(self, variables: Array | slice) -> "Multipliers":
         return Multipliers._make(column[variables] for column in self)
 
     def beta(self) -> Array:
-        return np.minimum(np.maximum(self.pulls, self.lower), self.upper)
+        beta = np.maximum(self.pulls, self.lower)
+        return np.minimum(beta, self.upper, out=beta)
 
     def states(self) -> Array:
         """AT_LOWER, FREE or AT_UPPER."""
         return (self.pulls > self.lower).view(np.int8) + (self.pulls >= self.upper).view(np.int8)
+
+    def distances(self) -> Array:
+        """From the band, as sigma times an error. Negative inside it."""
+        return np.maximum(self.lower - self.pulls, self.pulls - self.upper) / self.rates
+
+    def stretch(self, centre: Array, factor: float, recentre: bool, threads: Threads) -> Array:
+        """Multiply each pull's distance from the centre by `factor`. Returns the change in beta.
+
+        With `recentre`, the present beta is written into `centre`, and the new distance counts from there.
+        """
+        changes = np.empty(centre.size)
+        threads.run(_stretch, centre.size, VARIABLE_NS, self, centre, factor, recentre, changes)
+        return changes
 
     def along(self, changes: Array, shift: float, threads: Threads) -> tuple[float, float]:
         """If the pulls fell by shift * rate * change: Σ change * (the fall in beta), and Σ rate * change² if free."""
@@ -74,6 +88,20 @@ def _move(start: int, stop: int, _: int, own: Multipliers, changes: Array, shift
     for at in range(np.uint64(start), np.uint64(stop)):
         before = min(max(pulls[at], lower[at]), upper[at])
         pulls[at] -= shift * (rates[at] * changes[at])
+        changes[at] = min(max(pulls[at], lower[at]), upper[at]) - before
+
+
+@shared
+def _stretch(
+    start: int, stop: int, _: int, own: Multipliers, centre: Array, factor: float, recentre: bool, changes: Array
+) -> None:
+    pulls, lower, upper, _rates = own
+    for at in range(np.uint64(start), np.uint64(stop)):
+        before = min(max(pulls[at], lower[at]), upper[at])
+        distance = factor * (pulls[at] - centre[at])
+        if recentre:
+            centre[at] = before
+        pulls[at] = centre[at] + distance
         changes[at] = min(max(pulls[at], lower[at]), upper[at]) - before
 
 

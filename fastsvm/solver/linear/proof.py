@@ -24,7 +24,10 @@ def prove(features: Features, problem: LinearProblem, beta: Array) -> tuple[KktS
     if ridge.size:
         errors += ridge * beta
     scaling = problem.intercept_scaling or 0.0
-    stats = _measure(problem, beta, errors, np.sqrt(features.norms() + scaling**2))
+    sizes = features.norms()
+    sizes += scaling**2
+    np.sqrt(sizes, out=sizes)
+    stats = _measure(problem, beta, errors, sizes)
     rho = stats.rho[0] if problem.sums_to_zero else 0.0
     stats.records["gap"] = _gap(beta, errors, rho, problem.lower, problem.upper, ridge)
     if not problem.sums_to_zero:
