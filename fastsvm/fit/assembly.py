@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastsvm.arrays import Array, Matrix, csr, dense, distinct, is_sparse
+from fastsvm.arrays import Array, Matrix, csr, dense, is_sparse
 from fastsvm.errors import DataError
 from fastsvm.fit.examples import Fitted
 from fastsvm.fit.formulations import Formulation
@@ -32,10 +32,13 @@ def assemble_machines(
 ) -> Machines:
     """`origin` is the point that a linear kernel's rows were measured from, and `hyperplanes` gives its w."""
     owners, rows, coefficients = fitted.support
-    support = distinct(rows)
+    is_support = np.zeros(data.weights.size, np.bool_)
+    is_support[rows] = True
+    support = is_support.nonzero()[0]
     classes = np.zeros(support.size, np.int64)
     if data.classes is not None:
-        support = support[data.target[support].argsort(kind="stable")]
+        codes = data.target[support].astype(np.uint16)  # which NumPy sorts by counting
+        support = support[codes.argsort(kind="stable")]
         classes[:] = data.target[support]
     positions = np.empty(data.weights.size, np.int64)
     positions[support] = np.arange(support.size)

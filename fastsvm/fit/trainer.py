@@ -112,7 +112,7 @@ class Trainer:
 
     def row_keys(self) -> Array:
         """A hash of each row."""
-        return row_keys(self.data.matrix)
+        return row_keys(self.data.matrix, self.job.threads)
 
     def max_batched_rows(self) -> int:
         """The most rows of a machine that may share a batch, and so do without a cache."""

@@ -63,11 +63,15 @@ class DenseColumns:
         return self.matrix[self.weights.argmax()].astype(np.float64)
 
     def extremes(self) -> tuple[Array, Array]:
-        low, high = np.full(self.matrix.shape[1], np.inf), np.full(self.matrix.shape[1], -np.inf)
+        # Whole blocks are compared, since NumPy is slow to reduce many short rows.
+        shape = self.matrix[next(_row_blocks(self.matrix), slice(0))].shape
+        low = np.full(shape, np.inf)
+        high = np.full(shape, -np.inf)
         for block, _ in self._blocks():
-            np.minimum(low, block.min(axis=0, initial=np.inf), out=low)
-            np.maximum(high, block.max(axis=0, initial=-np.inf), out=high)
-        return low, high
+            own = slice(len(block))
+            np.minimum(low[own], block, out=low[own])
+            np.maximum(high[own], block, out=high[own])
+        return low.min(axis=0, initial=np.inf), high.max(axis=0, initial=-np.inf)
 
     def mean(self, function: Callable[[Array, Any], Array]) -> Array:
         # einsum, unlike BLAS, gives the same bits at any thread count.

@@ -30,14 +30,19 @@ class Duplicates:
         if rows.size < LEAST_COPIED:
             return None
         # The row number takes the low bits, so that one plain sort gives the groups, each in row order.
-        bits = np.uint64(weights.size.bit_length())
+        row_mask = np.uint64((1 << weights.size.bit_length()) - 1)
         labels = target[rows].astype(np.float64).view(np.uint64)
-        hashes = (keys()[rows] + (labels ^ (labels >> np.uint64(32)))) * np.uint64(0x9E3779B97F4A7C15)
-        tagged = np.sort(hashes >> bits << bits | rows.astype(np.uint64))
-        order, hashes = (tagged - (tagged >> bits << bits)).astype(np.int64), tagged >> bits
-        repeats = np.flatnonzero(hashes[1:] == hashes[:-1]) + 1
+        tagged = labels >> np.uint64(32)  # in place from here on, since the rows may be millions
+        tagged ^= labels
+        tagged += keys()[rows]
+        tagged *= np.uint64(0x9E3779B97F4A7C15)
+        tagged &= ~row_mask
+        tagged |= rows.view(np.uint64)
+        tagged.sort()
+        repeats = np.flatnonzero(tagged[1:] ^ tagged[:-1] <= row_mask) + 1
         if repeats.size < LEAST_SHARE * rows.size:
             return None
+        order = (tagged & row_mask).view(np.int64)
         is_first = np.ones(rows.size, np.bool_)
         for part in np.array_split(repeats, 1 + repeats.size // 2048):  # a hash is a hint; the values decide
             later, earlier = order[part], order[part - 1]

@@ -6,14 +6,23 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix, read_only
 from fastsvm.runtime.compiling import inner, jit
+from fastsvm.runtime.threads import Threads
+
+BLOCK_VALUES = 1 << 21  # that one thread hashes at a time
 
 
-def row_keys(matrix: Matrix) -> Array:
+def row_keys(matrix: Matrix, threads: Threads | None = None) -> Array:
     keys = np.empty(matrix.shape[0], np.uint64)
-    if isinstance(matrix, np.ndarray):
-        _dense_keys(read_only(matrix), keys)
-    else:
+    if not isinstance(matrix, np.ndarray):
         _sparse_keys(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.copy(), keys)
+        return keys
+    values = read_only(matrix)
+    if threads is None or values.size <= BLOCK_VALUES:
+        _dense_keys(values, keys)
+        return keys
+    step = max(1, BLOCK_VALUES // values.shape[1])
+    blocks = [slice(start, start + step) for start in range(0, keys.size, step)]
+    threads.map(lambda rows, _: _dense_keys(values[rows], keys[rows]), blocks)
     return keys
 
 

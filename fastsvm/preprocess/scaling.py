@@ -191,5 +191,7 @@ def _moments(columns: Columns, low: Array, high: Array, middle: Array, half: Arr
     """Mean and deviation of each column once mapped to [-1, 1], where no square overflows; and if it has two values."""
     mean = columns.mean(lambda x, at: (x - middle[at]) / half[at])
     variance = columns.mean(lambda x, at: np.square((x - middle[at]) / half[at] - mean[at]))
+    if (variance + mean**2 < 0.999).all():  # with two values, each square is 1
+        return mean, np.sqrt(variance), np.zeros(mean.size, np.bool_)
     between = columns.mean(lambda x, at: (x > low[at]) & (x < high[at]))
     return mean, np.sqrt(variance), between == 0
