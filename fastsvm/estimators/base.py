@@ -134,7 +134,10 @@ class BaseSVM(OnnxHooks, BaseEstimator):
         return self.model_
 
     def _ask(self, method: Callable[[Model, Any, int | None, str], Array], X: Any) -> Array:
-        return method(self._model, inputs.features(self, X, reset=False), self.n_jobs, self.device)
+        model = self._model
+        # Looking for NaN first would take as long as a linear model's scores.
+        is_checked_later = model.kernel.has_hyperplane and not is_sparse(X) and model.scorer.notices_non_finite
+        return method(model, inputs.features(self, X, False, is_checked_later), self.n_jobs, self.device)
 
     @property
     def _sign(self) -> int:

@@ -21,11 +21,15 @@ def is_precomputed(estimator: Any) -> bool:
     return estimator.kernel == Precomputed.name
 
 
-def features(estimator: Any, data: Any, reset: bool) -> Matrix:
-    """A finite float32 or float64 array, or CSR. With `reset`, the estimator notes the columns."""
+def features(estimator: Any, data: Any, reset: bool, is_checked_later: bool = False) -> Matrix:
+    """A float32 or float64 array, or CSR. With `reset`, the estimator notes the columns.
+
+    It is finite, unless it `is_checked_later`.
+    """
     if is_sparse(data) and is_precomputed(estimator):
         raise TypeError("Sparse precomputed kernels are not supported.")
-    is_checked_later = reset and is_precomputed(estimator)  # with its symmetry, in one pass over it
+    if reset and is_precomputed(estimator):
+        is_checked_later = True  # with its symmetry, in one pass over it
     if _is_plain(data, is_checked_later) and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = data.shape[1]

@@ -27,6 +27,7 @@ class Scorer:
     """For a kernel whose values the user gives. The subclasses compute the values themselves."""
 
     keeps_sparse = False  # whether sparse rows are scored without being made dense
+    notices_non_finite = False  # whether each NaN or infinity in a dense row makes a score that is not finite
 
     def __init__(self, machines: Machines, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -74,6 +75,7 @@ class LinearScorer(Scorer):
 
     def _set_w(self, w: Matrix) -> None:
         self.w = w
+        self.notices_non_finite = isinstance(w, np.ndarray)
         if not isinstance(w, np.ndarray) and w.shape[0] * w.shape[1] <= max(8 * w.nnz, SMALL_W):
             self.by_feature = w.T.toarray(order="C")
         elif isinstance(w, np.ndarray):
@@ -88,7 +90,7 @@ class LinearScorer(Scorer):
         elif isinstance(matrix, np.ndarray) and isinstance(self.w, np.ndarray):
             # Not BLAS, whose rounding depends on the batch.
             products = np.empty((len(matrix), len(self.w)))
-            rows = read_only(matrix.astype(np.float64, copy=False))
+            rows = read_only(matrix)
             threads.run(_multiply, len(rows), 2 + 0.15 * self.w.size, rows, self.w, self.by_feature, products)
         else:
             rows = csr(matrix)

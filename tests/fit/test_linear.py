@@ -205,3 +205,15 @@ def test_w_is_not_drawn_as_a_support_vector(tmp_path):
     LinearSVC().fit(*blobs(100, 2)).save(path := tmp_path / "model.npz")
     with pytest.raises(SettingsError, match="stores w"):
         draw(investigate(load(path), None, ReadOptions()), str(tmp_path / "plot.png"), 1)
+
+
+@pytest.mark.parametrize("estimator", [LinearSVC(), LinearSVR(), SVC(kernel="linear"), SVR(kernel="linear", epsilon=9)])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("rows", [1, 300])
+def test_a_value_that_is_not_finite_is_refused_even_where_its_weight_is_zero(estimator, value, rows):
+    x, y = blobs(300, 3, 3)
+    x[:, 1] = 0
+    fitted = estimator.fit(x, y)
+    x[0, 1] = value
+    with pytest.raises(ValueError, match=r"NaN|infinity"):
+        fitted.predict(x[:rows])
