@@ -1,4 +1,4 @@
-"""Segments the benchmarks and rewrites the measured part of docs/performance.md, and its plot.
+"""Runs the benchmarks and rewrites the measured part of docs/performance.md, and its plot.
 
 python -m bench.report                 run, then write
 python -m bench.report RESULTS.json    write from earlier runs of pytest --benchmark-json

@@ -35,7 +35,6 @@ from fastsvm.solver.block import SMALL_BLOCK
 SMALL_MACHINE = 12_000  # rows; such machines run side by side, and larger ones one after another on all threads
 SMALL_LINEAR_MACHINE = 200_000  # the same for the solver in w, whose factoring and coordinate descent are serial
 BATCHED_MACHINE = 4000  # rows
-CACHES = 8  # that small machines split the memory into. It is not the thread count, on which no result may depend.
 
 
 def fit(data: TrainingData, settings: Settings, job: Job, warm: Model | None = None) -> Model:
@@ -132,8 +131,7 @@ class Trainer:
         if self.kernel.function is not None or self.members.sizes.max() > SMALL_MACHINE:
             return 1
         # A batch of several machines can use several threads, which is the more even split unless there are many.
-        most = max(1, sum(batch.size == 1 for batch in self.batches), len(self.batches) // 4)
-        return min(most, CACHES) if is_worth_caching(self.gram) else most
+        return max(1, sum(batch.size == 1 for batch in self.batches), len(self.batches) // 4)
 
     def start_from(self, warm: Model | None) -> Start | None:
         return None if warm is None else WarmStart(warm, self.data, self.sides, self.duplicates)
@@ -147,8 +145,10 @@ class Trainer:
                 self._common_gram = self.machine_gram(self.weights.nonzero()[0], job.memory)
             return [self.fit_batch(batch, formulation, start, job.memory, job.threads) for batch in self.batches]
 
+        memory = job.memory / min(at_once, job.threads.count)
+
         def fit_one(batch: Batch, threads: Threads) -> Fitted:
-            return self.fit_batch(batch, formulation, start, job.memory / CACHES, threads)
+            return self.fit_batch(batch, formulation, start, memory, threads)
 
         return job.threads.map(fit_one, self.batches, at_once)
 

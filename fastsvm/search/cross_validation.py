@@ -14,7 +14,7 @@ from fastsvm.errors import DataError
 from fastsvm.fit.formulations import formulation_of
 from fastsvm.fit.job import Job
 from fastsvm.fit.preparation import Prepared, TrainingData, prepare
-from fastsvm.fit.trainer import CACHES, Trainer
+from fastsvm.fit.trainer import Trainer
 from fastsvm.kernels.cache import is_worth_caching
 from fastsvm.model.answers import Answers
 from fastsvm.model.evaluation import no_better
@@ -230,12 +230,13 @@ def _middle_out(gammas: list[float | str]) -> list[float | str]:
 
 
 def _budget(trainer: Trainer) -> tuple[float, int]:
-    """One task's cache, and how many tasks may run at once. Results depend on the first, so it ignores the threads."""
+    """One task's cache, and how many tasks may run at once."""
     data = trainer.data
     job = trainer.job
-    budget = job.memory * 2**20
     if trainer.kernel.function is not None:  # the user's function may not be safe in threads
         return job.memory, 1
-    copies = int(np.clip(budget / (BYTES_PER_CELL * max(1, data.matrix.size)), 1, 1024))
-    caches = int(np.clip(budget / (4 * data.weights.size**2), 1, CACHES))  # of whole Gram matrices in float32
-    return job.memory / caches, min(copies, caches) if is_worth_caching(trainer.gram) else copies
+    task_bytes = BYTES_PER_CELL * max(1, data.matrix.size)
+    if is_worth_caching(trainer.gram):  # fewer tasks with the whole Gram matrix are quicker than more without
+        task_bytes = max(task_bytes, 4 * data.weights.size**2)
+    at_once = int(np.clip(job.memory * 2**20 / task_bytes, 1, job.threads.count))
+    return job.memory / at_once, at_once

@@ -34,7 +34,7 @@ def scores(search):
 
 
 class Wire(Executor):
-    """Segments each task at once on a pickled copy of its arguments. The data arrives by its handle."""
+    """Runs each task at once on a pickled copy of its arguments. The data arrives by its handle."""
 
     def __init__(self):
         self.shared, self.sizes = [], []
