@@ -1,6 +1,7 @@
 """Dual coordinate descent, which keeps w up to date. On sparse text it needs no more than a few dozen passes.
 
-One beta moves at a time, so it serves only problems whose beta need not sum to 0.
+One beta moves at a time, so a sum of 0 cannot be kept. It is reached by the method of multipliers: the constant column
+penalises the sum, and after each pass the intercept keeps what that penalty has added to it.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,8 @@ import numpy as np
 
 from fastsvm.arrays import Array
 from fastsvm.kernels.features import LocalFeatures
-from fastsvm.kernels.row_passes import add_row, dot
+from fastsvm.kernels.row_passes import ROWS_AHEAD, add_row, ahead_of, dot, prefetch_row
+from fastsvm.kernels.tile.vectors import prefetch
 from fastsvm.runtime.compiling import jit
 from fastsvm.solver.linear.effort import Effort
 from fastsvm.solver.linear.hessian import MOST_FACTORED
@@ -60,12 +62,14 @@ def descend(features: LocalFeatures, problem: LinearProblem, goal: float, effort
         effort.add(active.size)
         kept, violation = _sweep(features.rows, features.bias, variables, active, violation / 2, np.uint64(sweep), w)
         active = active[:kept]
-        if (covers_all and violation <= goal) or must_stop(violation, beta.copy):
+        if problem.sums_to_zero:
+            w[-1] += features.bias * beta.sum()
+        if (covers_all and violation <= goal) or must_stop(violation, lambda: problem.balanced(beta)):
             break
         if violation <= restore_at:
             restore_at = goal
             active = np.arange(size)
-    return beta
+    return problem.balanced(beta)
 
 
 @jit
@@ -84,8 +88,15 @@ def _sweep(
     for place in range(active.size):
         seed = seed * np.uint64(6364136223846793005) + np.uint64(1)  # Knuth's generator, whose high bits are good
         drawn = place + ((np.int64(seed >> np.uint64(33)) * (active.size - place)) >> 31)
-        at = active[drawn]
-        active[drawn] = active[place]
+        active[place], active[drawn] = active[drawn], active[place]
+    for place in range(active.size):
+        # The order is random, so what a variable needs is asked for ahead: first its own numbers, and then its row.
+        later = active[min(place + 2 * ROWS_AHEAD, active.size - 1)]
+        prefetch(samples, later)
+        for values in (beta, linear, lower, upper, ridge, curvatures):
+            prefetch(values, later)
+        prefetch_row(rows, samples[active[ahead_of(place, active)]])
+        at = active[place]
         error = dot(rows, samples[at], w) + bias * w[last] + linear[at] + ridge[at] * beta[at]
         if (beta[at] == lower[at] and error > slack) or (beta[at] == upper[at] and error < -slack):
             continue

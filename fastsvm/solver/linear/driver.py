@@ -131,7 +131,8 @@ class _Driver:
         features, problem = self.features, self.problem
         stored_values = problem.samples.size * features.entries
         is_wide = features.width > MOST_FACTORED or features.width**3 > FACTORING_PER_ENTRY * stored_values
-        if self.is_tiny or not is_wide or problem.sums_to_zero or not isinstance(features, LocalFeatures):
+        is_svc_or_svr = problem.sums_to_zero and problem.ridge is None
+        if self.is_tiny or not is_wide or is_svc_or_svr or not isinstance(features, LocalFeatures):
             return problem.start
         return descend(features, problem, self.goal / 2, self.effort, self._observe)
 
