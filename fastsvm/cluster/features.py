@@ -32,6 +32,9 @@ class ShardedFeatures:
         used = weights.nonzero()[0]
         return self.take(used)._summed("combine", weights[used])
 
+    def combine_squares(self, weights: Array) -> Array:
+        return self._summed("combine_squares", weights)
+
     def outer_products(self, weights: Array) -> Array:
         """A shard's processor may have vectors of another length, and so another padding."""
         products = self.local.outer_products(weights[:0])

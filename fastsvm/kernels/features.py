@@ -1,4 +1,4 @@
-"""A linear kernel's rows as a matrix Z, with the three products that a solver in w needs. All are float64."""
+"""A linear kernel's rows as a matrix Z, with the products that a solver in w needs. All are float64."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -40,6 +40,9 @@ class Features(Protocol):
 
     def combine(self, weights: Array) -> Array:
         """weights @ Z. A row of weight 0 is not read."""
+
+    def combine_squares(self, weights: Array) -> Array:
+        """weights @ Z**2, which is the diagonal of `outer_products`."""
 
     def outer_products(self, weights: Array) -> Array:
         """Z' diag(weights) Z, padded with zeros to whole vectors. Only the upper triangle counts."""
@@ -83,9 +86,15 @@ class LocalFeatures:
         return out
 
     def combine(self, weights: Array) -> Array:
+        return self._combined(weights, squared=False)
+
+    def combine_squares(self, weights: Array) -> Array:
+        return self._combined(weights, squared=True)
+
+    def _combined(self, weights: Array, squared: bool) -> Array:
         parts, part_ns = split_work(self.samples.size * self._row_ns, self.width)
         sums = np.zeros((parts, self.width))
-        self.threads.run(row_passes.combine, parts, part_ns, self.rows, self.samples, self.bias, weights, sums)
+        self.threads.run(row_passes.combine, parts, part_ns, self.rows, self.samples, self.bias, weights, squared, sums)
         return _total(sums)
 
     def outer_products(self, weights: Array) -> Array:

@@ -61,6 +61,17 @@ def _add_sparse_row(rows: SparseRows, row: int, weight: float, vector: Array) ->
         vector[rows.columns[entry]] += weight * rows.values[entry]
 
 
+def _add_dense_squares(rows: DenseRows, row: int, weight: float, vector: Array) -> None:
+    values = rows.values[row]
+    for column in range(values.size):
+        vector[column] += weight * difference(values[column], rows.centre[column]) ** 2
+
+
+def _add_sparse_squares(rows: SparseRows, row: int, weight: float, vector: Array) -> None:
+    for entry in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+        vector[rows.columns[entry]] += weight * rows.values[entry] ** 2
+
+
 @inner
 def _prefetch_span(array: Array, start: int, count: int) -> None:
     stop = start + min(count, MOST_PREFETCHED // array.itemsize)
@@ -81,6 +92,7 @@ def _prefetch_sparse_row(rows: SparseRows, row: int) -> None:
 prefetch_row = _dense_or_sparse(_prefetch_dense_row, _prefetch_sparse_row)  # (rows, row)
 dot = _dense_or_sparse(_dense_dot, _sparse_dot)  # (rows, row, vector): rows[row] @ vector
 add_row = _dense_or_sparse(_add_dense_row, _add_sparse_row)  # (rows, row, weight, vector): vector += weight * row
+add_squares = _dense_or_sparse(_add_dense_squares, _add_sparse_squares)  # the same with each value squared
 
 
 @inner
@@ -104,18 +116,25 @@ def project(start: int, stop: int, _: int, rows: Any, index: Array, bias: float,
 
 
 @shared
-def combine(start: int, stop: int, _: int, rows: Any, index: Array, bias: float, weights: Array, sums: Array) -> None:
-    """sums[part] += weights @ rows[index], over each part's places."""
+def combine(
+    start: int, stop: int, _: int, rows: Any, index: Array, bias: float, weights: Array, squared: bool, sums: Array
+) -> None:
+    """sums[part] += weights @ rows[index], over each part's places. With `squared`, each value is squared first."""
+    constant = bias * bias if squared else bias
     for part in range(start, stop):
         vector = sums[part]
         total = 0.0
         for place in part_of(part, len(sums), index.size):
             if weights[ahead_of(place, index)] != 0:
                 prefetch_row(rows, index[ahead_of(place, index)])
-            if weights[place] != 0:
+            if weights[place] == 0:
+                continue
+            if squared:
+                add_squares(rows, index[place], weights[place], vector)
+            else:
                 add_row(rows, index[place], weights[place], vector)
-                total += weights[place]
-        vector[vector.size - 1] += bias * total
+            total += weights[place]
+        vector[vector.size - 1] += constant * total
 
 
 @shared

@@ -89,6 +89,21 @@ def test_sparse_text_agrees_with_liblinear(loss, rng):
     np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(x), atol=1e-5)
 
 
+@pytest.mark.parametrize(("rows", "C"), [(300, 1), (300, 1000), (6000, 100)])
+@pytest.mark.parametrize("scaling", [None, 1.0])
+def test_the_squared_hinge_on_wide_rows_ends_where_the_gradient_is_zero(rows, C, scaling, rng):
+    """Coordinate descent settles the first case. Conjugate gradients finish the others, the last preconditioned."""
+    commonness = np.minimum(1, 3 / np.arange(1, 2501))
+    x = sparse.csr_array((rng.random((rows, 2500)) < commonness) / 4)
+    y = np.where(x[:, :50].sum(axis=1) + rng.normal(size=rows) > 2.5, 1, -1)
+    settings = Settings(kernel="linear", C=C, loss="squared-hinge", intercept_scaling=scaling, tol=1e-8)
+    model = fit(SVC()._training_data(x, y, None), settings, Job())
+    pulls = 2 * C * y * np.maximum(1 - y * model.decision_function(x), 0)
+    assert model.report.status == "converged"
+    np.testing.assert_allclose(model.machines.hyperplanes().toarray()[0], pulls @ x, atol=1e-5 * C)
+    assert pulls.sum() == pytest.approx(model.machines.intercepts[0] if scaling else 0, abs=1e-5 * C)
+
+
 @pytest.mark.parametrize("estimator", [SVC, SVR])
 @pytest.mark.parametrize("kind", ["plain", "unscaled", "collinear", "separable"])
 def test_many_rows_pass_the_kkt_check_on_any_number_of_threads(estimator, kind, rng):

@@ -13,7 +13,7 @@ from fastsvm.arrays import Array
 from fastsvm.kernels.features import LocalFeatures
 from fastsvm.kernels.row_passes import ROWS_AHEAD, add_row, ahead_of, dot, prefetch_row
 from fastsvm.kernels.tile.vectors import prefetch
-from fastsvm.runtime.compiling import jit
+from fastsvm.runtime.compiling import inner, jit
 from fastsvm.solver.linear.effort import Effort
 from fastsvm.solver.linear.hessian import MOST_FACTORED
 from fastsvm.solver.linear.problem import LinearProblem
@@ -85,17 +85,9 @@ def _sweep(
     kept = 0
     highest_falling = 0.0
     lowest_rising = 0.0
+    _shuffle(active, seed)
     for place in range(active.size):
-        seed = seed * np.uint64(6364136223846793005) + np.uint64(1)  # Knuth's generator, whose high bits are good
-        drawn = place + ((np.int64(seed >> np.uint64(33)) * (active.size - place)) >> 31)
-        active[place], active[drawn] = active[drawn], active[place]
-    for place in range(active.size):
-        # The order is random, so what a variable needs is asked for ahead: first its own numbers, and then its row.
-        later = active[min(place + 2 * ROWS_AHEAD, active.size - 1)]
-        prefetch(samples, later)
-        for values in (beta, linear, lower, upper, ridge, curvatures):
-            prefetch(values, later)
-        prefetch_row(rows, samples[active[ahead_of(place, active)]])
+        _prefetch_ahead(rows, variables, active, place)
         at = active[place]
         error = dot(rows, samples[at], w) + bias * w[last] + linear[at] + ridge[at] * beta[at]
         if (beta[at] == lower[at] and error > slack) or (beta[at] == upper[at] and error < -slack):
@@ -110,3 +102,23 @@ def _sweep(
             w[last] += bias * (moved - beta[at])
             beta[at] = moved
     return kept, highest_falling - lowest_rising
+
+
+@inner
+def _shuffle(values: Array, seed: np.uint64) -> None:
+    """Fisher and Yates's, with the high bits of Knuth's generator. NumPy's own would hold the GIL."""
+    for place in range(values.size):
+        seed = seed * np.uint64(6364136223846793005) + np.uint64(1)
+        drawn = place + ((np.int64(seed >> np.uint64(33)) * (values.size - place)) >> 31)
+        values[place], values[drawn] = values[drawn], values[place]
+
+
+@inner
+def _prefetch_ahead(rows: Any, variables: _Variables, active: Array, place: int) -> None:
+    """The order is random, so what a variable needs is asked for early: first its own numbers, and then its row."""
+    samples, beta, linear, lower, upper, ridge, curvatures = variables
+    later = active[min(place + 2 * ROWS_AHEAD, active.size - 1)]
+    prefetch(samples, later)
+    for values in (beta, linear, lower, upper, ridge, curvatures):
+        prefetch(values, later)
+    prefetch_row(rows, samples[active[ahead_of(place, active)]])

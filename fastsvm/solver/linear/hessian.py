@@ -12,6 +12,9 @@ MOST_FACTORED = 2048  # columns; the matrix then takes 32 MB
 MOST_UPDATES = 8  # for each free variable, before the sum is made afresh and its rounding forgotten
 CG_REDUCTION = 1e-3  # of the residual
 MOST_CG_STEPS = 1000
+# Conjugate gradients are preconditioned from this many free rows for each column. On 200,000 short texts that makes
+# them 3 to 8 times as fast. With few rows the matrix is the identity plus a low rank, and news20 takes twice as long.
+LEAST_ROWS_TO_PRECONDITION = 0.25
 
 
 def dot(a: Array, b: Array) -> float:
@@ -79,24 +82,33 @@ class Hessian:
 def _conjugate_gradients(
     features: Features, rates: Array, penalty: Array, right_side: Array, must_stop: Callable[[], bool]
 ) -> Array:
-    """For more columns than can be factored. It may stop early, and still gives a direction of descent."""
+    """For more columns than can be factored. It may stop early, and still gives a direction of descent.
+
+    The diagonal is the preconditioner, since a common word's column weighs thousands of times a rare one's.
+    """
+    diagonal = np.ones(penalty.size)
+    if rates.size >= LEAST_ROWS_TO_PRECONDITION * penalty.size:
+        diagonal = penalty + features.combine_squares(rates)
     solution = np.zeros(right_side.size)
     residual = right_side.copy()
-    direction = right_side.copy()
-    squared_residual = dot(residual, residual)
-    goal = CG_REDUCTION**2 * squared_residual
+    direction = residual / diagonal
+    scaled_norm = dot(residual, direction)
+    goal = CG_REDUCTION**2 * dot(residual, residual)
     for _ in range(MOST_CG_STEPS):
+        if dot(residual, residual) <= goal:
+            break
         product = penalty * direction + features.combine(rates * features.project(direction))
         curvature = dot(direction, product)
-        if squared_residual <= goal or not curvature > 0:
+        if not curvature > 0:
             break
-        length = squared_residual / curvature
+        length = scaled_norm / curvature
         solution += length * direction
         residual -= length * product
-        last_squared_residual = squared_residual
-        squared_residual = dot(residual, residual)
-        direction *= squared_residual / last_squared_residual
-        direction += residual
+        scaled = residual / diagonal
+        last_scaled_norm = scaled_norm
+        scaled_norm = dot(residual, scaled)
+        direction *= scaled_norm / last_scaled_norm
+        direction += scaled
         if must_stop():
             break
     return solution
