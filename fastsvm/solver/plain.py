@@ -125,7 +125,8 @@ def _attempt(gram: Gram, problem: Problem, height: int, stopping: Stopping, thre
     work = gram.scratch.array("plain", (members, WORK_ROWS * width), np.float64)
     past = np.empty((members, PAST_ROWS, width))
     with lazy_rows(gram, problem.samples, size, height, members) as lazy:
-        threads.run(_solve_segments, segments.count, segment_ns, batch, limits, lazy, work, past, solution)
+        results = solution._replace(primal_w=solution.margin[:0])  # Numba is slow to take an array of objects
+        threads.run(_solve_segments, segments.count, segment_ns, batch, limits, lazy, work, past, results)
     return solution
 
 

@@ -9,8 +9,10 @@ import tomllib
 import numba
 import numpy as np
 import pytest
+from numba.core.dispatcher import Dispatcher
 
 import fastsvm
+from fastsvm import SVC, LinearSVC
 from fastsvm.errors import InstallationError
 from fastsvm.runtime import compiling, numba_support
 from fastsvm.runtime.compiling import compile_seconds, inner, jit
@@ -143,3 +145,19 @@ def test_ctrl_c_while_compiled_code_loads_is_an_ordinary_interrupt():
     """
     key = run("-c", KEY)[0]
     assert run("-c", script) == ("interrupted\n" + key, "")
+
+
+def test_no_call_needs_numbas_slow_way_of_telling_types(monkeypatch):
+    """It takes about half a millisecond, which is as long as a small fit."""
+
+    def fit_and_predict():
+        for estimator, rows in (SVC(probability=True), 100), (SVC(), 3000), (LinearSVC(), 100):
+            x, y = blobs(rows, 4, 3)
+            estimator.fit(x, y).predict(x)
+
+    fit_and_predict()
+    slow_calls = []
+    usual = Dispatcher.typeof_pyval
+    monkeypatch.setattr(Dispatcher, "typeof_pyval", lambda own, value: slow_calls.append(own) or usual(own, value))
+    fit_and_predict()
+    assert slow_calls == []
