@@ -14,6 +14,7 @@ from fastsvm.fit.trainer import fit
 from fastsvm.model.model import Model
 from fastsvm.model.model_file import load
 from fastsvm.model.report import finite_json
+from fastsvm.tables.arrow import release_freed_memory
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.dataset import Dataset, read_dataset
 
@@ -73,8 +74,10 @@ class Training:
             if self.judge:
                 self.judge.before_fit(self.tuning.best.chosen_settings if self.tuning else settings[0])
             counts = Counts()
+            release_freed_memory()
             rows = TrainingData.of(dataset, counts=counts)
             del dataset  # without a judge, the matrix is all that a long fit needs
+            release_freed_memory()
             model = self.tuning.best.refit(rows) if self.tuning else fit_rows(rows, settings[0])
             if self.judge:
                 model = self.judge.with_operating_point(model)

@@ -82,6 +82,11 @@ def translated(strings: pa.Array, table: bytes) -> pa.Array:
     return pa.Array.from_buffers(strings.type, len(strings), buffers, offset=strings.offset)
 
 
+def release_freed_memory() -> None:
+    """Arrow keeps what it has freed for its own later use, so NumPy could not have it."""
+    pa.default_memory_pool().release_unused()
+
+
 def takeable(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Arrow cannot pick rows from string views."""
     return plain(array) if array.type == pa.string_view() else array

@@ -163,6 +163,9 @@ class Cells:
     @cached_property
     def distinct(self) -> tuple[Array, pa.Array]:
         """Codes into the distinct cells, as trimmed text, in order of first appearance."""
+        if isinstance(self.array, pa.IntegerArray):  # only the distinct ones need be written out
+            encoded = self.array.dictionary_encode(null_encoding="encode")
+            return arrow.to_numpy(encoded.indices), replace(self, array=encoded.dictionary).trimmed
         encoded = self.trimmed.dictionary_encode()
         return arrow.to_numpy(encoded.indices), encoded.dictionary
 

@@ -15,6 +15,7 @@ from fastsvm.tables.counts import Counts
 
 Values: TypeAlias = Array | Coded | Bags
 
+_LONG_COLUMN = 20_000
 _BLOCK_ROWS = 2048  # written column by column, so the cache lines of one block must last until the next column
 
 
@@ -86,9 +87,13 @@ def _encoded(column: Column, values: Values, counts: Counts) -> Matrix:
 def _median(numbers: Array, weights: Array | None) -> float:
     """Of the numbers that are not NaN, or 0 if there is none."""
     if weights is None:
-        ordered = np.sort(numbers)  # NaN goes last; on columns of few values this is quicker than a partition
-        count = int(ordered.searchsorted(ordered.dtype.type(np.nan)))
-        middle = [ordered[(count - 1) // 2], ordered[count // 2]] if count else [0.0, 0.0]
+        count = numbers.size - np.count_nonzero(np.isnan(numbers))
+        if count == 0:
+            return 0.0
+        # NaN goes last. A partition is the quicker only on a long column without many ties.
+        has_few_ties = count > _LONG_COLUMN and len(set(numbers[:64].tolist())) > 48
+        ordered = np.partition(numbers, count // 2) if has_few_ties else np.sort(numbers)
+        middle = [ordered[: (count + 1) // 2].max(), ordered[count // 2]]
     else:
         rows = np.flatnonzero((weights > 0) & ~np.isnan(numbers))
         if len(rows) == 0:
