@@ -1,9 +1,21 @@
-"""Linear SVMs against their peers: python -m bench.linear CASE LOSS [CONTENDER ...]. See docs/linear.md."""
+"""Linear SVMs against their peers. See docs/linear.md.
 
+python -m bench.linear fit CASE LOSS [CONTENDER ...]
+python -m bench.linear predict
+python -m bench.linear millions
+"""
+
+import os
+import subprocess
 import sys
+import tempfile
 import time
+import timeit
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from scipy import sparse
 from sklearn import svm
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -13,6 +25,12 @@ import fastsvm
 from bench.cases import Case, z_scores
 from fastsvm.runtime.resources import usable_cores
 
+LONG_RUN = 8  # seconds; a shorter time is the median of three
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 CASES = {
     "linear-100k": Case("covtype_binary_100k.parquet", {}, z_scores),
     "linear-covtype": Case("covtype.parquet", {}, lambda x, y: (minmax_scale(x), (y == 2).astype(int))),
@@ -34,11 +52,10 @@ def estimator_fit(estimator, x, y):
 
 
 def ours(x, y, loss):
-    """The first fit loads the compiled code."""
     estimator = fastsvm.LinearSVC(loss=loss)
-    fits = [estimator_fit(estimator, x, y) for _ in range(2)]
+    fit = estimator_fit(estimator, x, y)
     assert estimator.report_.status == "converged"
-    return fits[-1]
+    return fit
 
 
 def scikit_learn(x, y, loss):
@@ -74,12 +91,55 @@ def objective(w, x, y, loss):
     return (w**2).sum() / 2 + (slack if loss == "hinge" else slack**2).sum()
 
 
-def main(case, loss, *names):
+def fits(case, loss, *names):
     x, y = CASES[case].load()
     for name in names or CONTENDERS:
-        seconds, w = CONTENDERS[name](x, y, loss)
+        runs = [CONTENDERS[name](x, y, loss)]
+        if runs[0][0] < LONG_RUN:
+            runs += [CONTENDERS[name](x, y, loss) for _ in range(2)]
+        seconds, w = sorted(runs, key=lambda run: run[0])[len(runs) // 2]
         print(f"{case} {loss} {name}: {seconds:.3f} s, objective {objective(w, x, y, loss):.9g}", flush=True)
 
 
+def predictions():
+    """scikit-learn's time over ours. Each is the best of many, and does not depend on how well its model was fitted."""
+    for name, case in CASES.items():
+        x, y = case.load()
+        x = x if sparse.issparse(x) else np.ascontiguousarray(x)
+        estimators = [kind().fit(x[:3000], y[:3000]) for kind in (fastsvm.LinearSVC, svm.LinearSVC)]
+        for rows in x[:1], x[:100], x:
+            own, peer = (min(timeit.repeat(partial(one.predict, rows), number=1, repeat=20)) for one in estimators)
+            print(f"{name}, {rows.shape[0]:,} rows: {own * 1e3:.2f} ms, {peer / own:.1f}x", flush=True)
+
+
+def write_noisy_rows(path, count):
+    """30 Gaussian columns in float32. The best plane misclassifies a fifth of the rows."""
+    rng = np.random.default_rng(0)
+    columns = rng.standard_normal((30, count), np.float32)
+    noise = np.tan(np.pi / 5) * rng.standard_normal(count, np.float32)
+    labels = (columns.sum(axis=0) / np.sqrt(30) + noise > 0).astype(np.int8)
+    pq.write_table(pa.table({f"x{at}": column for at, column in enumerate(columns)} | {"label": labels}), path)
+
+
+def process(*arguments):
+    """The seconds and peak megabytes of a Python process. A child's peak starts at its parent's, so that is fresh."""
+    command = [sys.executable, "-c", PEAK_OF_CHILD, sys.executable, *arguments]
+    seconds, kilobytes = timed(lambda: subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    return seconds, int(kilobytes) * 1024 / 1e6
+
+
+def millions():
+    """Whole processes, each the second of two runs."""
+    with tempfile.TemporaryDirectory() as folder:
+        data, model = f"{folder}/rows.parquet", f"{folder}/model.npz"
+        for count in 1_000_000, 3_000_000, 10_000_000:
+            write_noisy_rows(data, count)
+            for _ in range(2):
+                reading, _ = process("-c", f"import pyarrow.parquet as pq; pq.read_table({data!r})")
+                training, peak = process("-m", "fastsvm", "train", data, "--kernel", "linear", "-o", model)
+            sizes = f"peak {peak:.0f} MB, model {os.path.getsize(model) / 1e6:.1f} MB"
+            print(f"{count:,} rows: read {reading:.2f} s, train {training:.2f} s, {sizes}", flush=True)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    {"fit": fits, "predict": predictions, "millions": millions}[sys.argv[1]](*sys.argv[2:])
