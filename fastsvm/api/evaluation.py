@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsvm.api.labels import find_class, require_two_classes
-from fastsvm.api.training_rows import TrainingRowsCheck
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError, SettingsError
+from fastsvm.explain.training_rows import TrainingRowsCheck
 from fastsvm.model.answers import Answers
 from fastsvm.model.evaluation import doubts, measured, summarise
 from fastsvm.model.intervals import USUAL_LEVEL, half_width

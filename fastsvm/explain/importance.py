@@ -108,7 +108,7 @@ def importance(
     losses = scores - score if measure.is_loss else score - scores
     order = np.argsort(-losses.mean(axis=1), kind="stable")
     names = [measured[at][0] for at in order]
-    return Importance(names, losses[order], metric, score, actual.size, seed, notes)
+    return Importance(names, losses[order], metric, score, actual.size, seed, notes + sample.warnings)
 
 
 def _check(model: Model, metric: str | None, repeats: int, most_rows: int, seed: int) -> None:

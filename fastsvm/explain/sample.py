@@ -1,4 +1,4 @@
-"""A seeded sample of a file's rows, drawn in one pass, in memory that does not grow with the file."""
+"""A seeded sample of a file's rows, drawn in one pass, in memory that does not grow with a long file."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsvm.arrays import Array, Matrix, csr
 from fastsvm.errors import DataError
+from fastsvm.explain.training_rows import TrainingRowsCheck
 from fastsvm.model.model import Model
 from fastsvm.tables.batches import Batch, target_codes, target_values
 
@@ -22,6 +23,7 @@ class Sample(NamedTuple):
     evenly_drawn: Array  # the rows of the plain random sample. The others were added for a rare class
     usable_rows: int  # in the file
     unusable_rows: int
+    warnings: list[str]  # that the file is the training data
 
 
 class _Part(NamedTuple):
@@ -51,8 +53,10 @@ def draw_sample(model: Model, batches: Iterable[Batch], size: int, rng: np.rando
     class_sizes = np.zeros(class_count, np.int64)
     total = 0
     held = 0
+    check = TrainingRowsCheck(model)
     for batch in batches:
         part = _usable(model, batch, rng)
+        check.add(part.matrix, part.actual, part.weights)
         parts.append(part)
         class_sizes += np.bincount(codes(part), minlength=class_count)
         total += batch.matrix.shape[0]
@@ -69,7 +73,9 @@ def draw_sample(model: Model, batches: Iterable[Batch], size: int, rng: np.rando
     part = drawn(parts)
     own = codes(part)
     weights = part.weights * (class_sizes[own] / np.bincount(own)[own])
-    return Sample(part.matrix, part.actual, weights, np.flatnonzero(_ranks(part.lots) < size), usable, total - usable)
+    evenly_drawn = np.flatnonzero(_ranks(part.lots) < size)
+    warnings = check.warnings() if model.has_target else []
+    return Sample(part.matrix, part.actual, weights, evenly_drawn, usable, total - usable, warnings)
 
 
 def _usable(model: Model, batch: Batch, rng: np.random.Generator) -> _Part:

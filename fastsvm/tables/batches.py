@@ -27,7 +27,7 @@ from fastsvm.tables.io.readers import is_path, memory_table, read_memory, read_t
 from fastsvm.tables.io.source import Text, open_source
 from fastsvm.tables.options import ReadOptions
 from fastsvm.tables.table import Chunk, Table
-from fastsvm.wording import listed
+from fastsvm.wording import listed, quoted
 
 __all__ = ["Batch", "encode_table", "read_batches", "target_codes", "target_values"]
 
@@ -142,6 +142,8 @@ def table_batches(
         chunks = without_totals(table, _likely_target(table, encoding), counts)
     first = next(chunks)
     match = match_columns(table, first, encoding, classes, with_target)
+    if with_target and encoding.weight_name is not None and match.weight is None:
+        counts.remarks.append(f"Every row counts alike, as the weights {quoted(encoding.weight_name)} are not here.")
     names = Names(table.source, table.names)
     kept_at = [names.require(name, "for --keep") for name in keep]
     for chunk in chain([first], chunks):

@@ -311,3 +311,11 @@ def test_a_hold_out_of_uneven_groups_has_about_its_share_of_the_rows(seed):
     groups = np.repeat(np.arange(10), 340 // np.arange(1, 11))
     fold = hold_out(np.arange(groups.size), np.arange(groups.size) % 2, groups, 0.2, False, seed)
     assert fold.held_out.size / groups.size == pytest.approx(0.2, abs=0.03)
+
+
+def test_evaluate_says_when_a_file_lacks_the_weights_of_training():
+    table = pd.read_csv(DATA / "moons.csv").assign(w=np.tile([1.0, 2.5], 150))
+    model = fastsvm.train(table[:200], weight="w")
+    assert model.evaluate(table[200:])["notes"] == []
+    with pytest.warns(UserWarning, match="the weights 'w' are not here"):
+        model.evaluate(table[200:].drop(columns="w"))

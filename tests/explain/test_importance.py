@@ -190,3 +190,11 @@ def test_python_gives_the_commands_figures(cli):
     printed = json.loads(cli("explain", "m.npz", DATA / "rents.csv", "--importance", "--json").stdout)
     with pytest.warns(UserWarning, match="Filled 18 missing numbers"):
         assert fastsvm.load("m.npz").importance(DATA / "rents.csv") == printed
+
+
+def test_importance_says_when_its_rows_are_those_of_training():
+    table = pd.read_csv(DATA / "moons.csv")
+    model = fastsvm.train(table[:200])
+    assert model.importance(table[200:])["notes"] == []
+    with pytest.warns(UserWarning, match="This is the training data"):
+        model.importance(table[:200], rows=50)
