@@ -217,8 +217,11 @@ class Trainer:
         if self.duplicates is None:
             return fitted
         owners, rows, coefficients = fitted.support
-        merged_bounds = formulation.bounds(self.weights[rows]) / fitted.divisors[owners]
-        origins, rows, shares = self.duplicates.spread(rows, coefficients / merged_bounds)
+
+        def bounds(weights: Array, owners: Array, rows: Array) -> Array:
+            return formulation.bounds(self.machine_weights(weights, rows, lambda: owners)) / fitted.divisors[owners]
+
+        origins, rows, shares = self.duplicates.spread(rows, coefficients / bounds(self.weights, owners, rows))
         owners = owners[origins]
-        own_bounds = formulation.bounds(self.data.weights[rows]) / fitted.divisors[owners]
+        own_bounds = bounds(self.data.weights, owners, rows)
         return fitted._replace(support=Support(owners, rows, shares * own_bounds))

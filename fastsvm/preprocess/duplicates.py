@@ -56,6 +56,7 @@ class Duplicates:
         Before those comes the place in `rows` that each is a copy of. The copies fill up in turn, so that as few as
         possible become support vectors.
         """
+        assert np.abs(shares).max(initial=0) <= 1 + 1e-9, "clipping a share would change a proved model"
         counts = self._count[rows]
         group, starts = np.repeat(np.arange(rows.size), counts), counts.cumsum() - counts
         copies = self._order[ranges(self._start[rows], counts)]
