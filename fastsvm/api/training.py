@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from fastsvm.api.flat_scores import flat_score_warnings, sample_of
 from fastsvm.api.request import Request
 from fastsvm.fit.checkpoint import Checkpoint
 from fastsvm.fit.job import Job
@@ -30,6 +31,7 @@ class Training:
     def __init__(self, request: Request, listener: Callable[[Any], None] | None = None) -> None:
         self.request = request
         self.notes: list[str] = []
+        self._fit_warnings: list[str] = []
         self.judge: Judge | None = None
         self.tuning: Tuning | None = None
         warm = request.get("warm_start")
@@ -48,7 +50,8 @@ class Training:
     @property
     def warnings(self) -> list[str]:
         """Reasons to doubt the choice or the scores."""
-        return [message for part in (self.tuning, self.judge) if part for message in part.warnings()]
+        judged = [message for part in (self.tuning, self.judge) if part for message in part.warnings()]
+        return self._fit_warnings + judged
 
     def run(self, data: Any, client: Any = None, save: Callable[[Model], None] = lambda model: None) -> Model:
         """`save` gets the model as soon as it is whole, before any work that only judges it."""
@@ -78,7 +81,9 @@ class Training:
             rows = TrainingData.of(dataset, counts=counts)
             del dataset  # without a judge, the matrix is all that a long fit needs
             release_freed_memory()
+            sample = sample_of(rows.matrix)
             model = self.tuning.best.refit(rows) if self.tuning else fit_rows(rows, settings[0])
+            self._fit_warnings = flat_score_warnings(model, sample)
             if self.judge:
                 model = self.judge.with_operating_point(model)
             save(model)

@@ -53,7 +53,7 @@ model_options = together(
     click.option(
         "--loss",
         type=click.Choice(["hinge", "squared-hinge"]),
-        help="Squared is for --kernel linear, and the default for text.",
+        help="Squared is for --kernel linear, and its default with text or ovr.",
     ),
     click.option(
         "--multiclass",
