@@ -134,7 +134,7 @@ def _fit_wide_rows() -> None:
 def _fit_linear_estimators() -> None:
     """Tall rows get Newton steps, and wide ones coordinate descent. Sparse rows have indices of either size."""
     rng = np.random.default_rng(0)
-    for shape in ((SMALL_ROWS, 4), (SMALL_ROWS, 400)):
+    for shape in ((SMALL_ROWS, 4), (SMALL_ROWS, 4000)):
         labels = np.arange(SMALL_ROWS) % 3
         for dtype in (np.float64, np.float32):
             features = rng.normal(size=shape).astype(dtype)

@@ -32,8 +32,8 @@ def compress_on(
     small, reached, notes = compress(model, matrix, agreement, vectors, memory, n_jobs, target)
     results = {
         "status": small.report.status,
-        "n_support": small.report.n_support,
-        "n_support_before": model.report.n_support,
+        "n_support": small.machines.vector_count,
+        "n_support_before": model.machines.vector_count,
         "agreement": reached,
         "notes": [*notes, *counts.notes()],
     }

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from fastsvm.arrays import Array, dense
+from fastsvm.arrays import Array, dense, read_only
 from fastsvm.errors import SettingsError
 from fastsvm.estimators.base import BaseSVM
 from fastsvm.fit.preparation import TrainingData
@@ -48,13 +48,13 @@ class BaseLinear(BaseSVM):
     @property
     def coef_(self) -> Array:
         """w, as a dense array: one row for each machine of a classifier."""
-        w = np.array(dense(self._model.machines.hyperplanes()))
+        w = read_only(dense(self._model.machines.hyperplanes()))
         return w[0] if self._model.is_regression else w
 
     @property
     def intercept_(self) -> Any:
         """b for each machine, or 0.0 without an intercept."""
-        return self._model.machines.intercepts.copy() if self._model.settings.intercept_scaling else 0.0
+        return read_only(self._model.machines.intercepts) if self._model.settings.intercept_scaling else 0.0
 
     @property
     def n_iter_(self) -> int:

@@ -63,7 +63,10 @@ def assemble_machines(
 def _w_to_store(
     data: Prepared, formulation: Formulation, vectors: int, fitted: Fitted, hyperplanes: Callable[[], list[Matrix]]
 ) -> Matrix | None:
-    """None where the vectors are small or smaller than w, and would give the same scores."""
+    """None where the vectors are to be stored: where they are small, or smaller than w.
+
+    There is no such choice if the intercept is a weight, or if an unconverged fit has a better w than their sum.
+    """
     machines = fitted.intercepts.size
     rows = rows_at_hand(data.matrix)
     vector_bytes = vectors * _bytes(rows) / rows.shape[0]

@@ -1,8 +1,8 @@
 """Running the solver's drivers under a job's clock, progress and checkpoint.
 
 A driver takes a Problem and a Stopping, and gives a Solution. It may leave a segment UNFINISHED at a feasible beta, and
-the next driver goes on from there. Plain SMO comes first, and then the solver in w where that is the faster. The
-round loop comes last, and finishes every segment. A LinearProblem is for the solver in w alone.
+the next driver goes on from there. Plain SMO comes first, and the round loop finishes every segment. With the linear
+kernel, the solver in w does that where it is the faster, and it alone takes a LinearProblem.
 """
 
 from collections.abc import Callable
@@ -17,10 +17,11 @@ from fastsvm.runtime.threads import Threads
 from fastsvm.solver import plain, rounds
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.choice import choose_backend
+from fastsvm.solver.costs import IN_W_FROM, IN_W_PER_SQUARED_COLUMN, SMO_FIRST_STEPS, SMO_FIRST_UP_TO
 from fastsvm.solver.linear import driver as linear
 from fastsvm.solver.linear.problem import LinearProblem
 from fastsvm.solver.problem import Problem
-from fastsvm.solver.solution import MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Observer, Solution, Stopping
+from fastsvm.solver.solution import CONVERGED, MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Observer, Solution, Stopping
 
 LATE_STEPS = 100  # a machine that starts after the deadline still gets these, so that it predicts something
 
@@ -98,8 +99,8 @@ class Solver:
         job = self.job
         if isinstance(problem, LinearProblem):
             solution = self._solve_in_w(problem, stopping, name, threads)
-        elif linear.is_faster(self.gram, problem):
-            solution = self._solve_tall_linear(problem, stopping, name, threads)
+        elif linear.can_solve(self.gram, problem):
+            solution = self._solve_linear(problem, stopping, name, threads)
         else:
             solution = self._solve_in_rounds(problem, stopping, name, threads)
         if job.checkpoint and name:
@@ -108,34 +109,40 @@ class Solver:
             job.tracker.finish(1, solution.violations()[0], np.count_nonzero(solution.beta))
         return solution
 
-    def _solve_tall_linear(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
-        """In w, after a trial of the rounds that settles a small and easy problem. The rounds also finish a stall."""
-        solution = Solution.unfinished(problem.start.copy(), 1)
+    def _solve_linear(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
+        """A problem that both the rounds and the solver in w can take. Where one stalls, the other has a try."""
+        size = problem.samples.size
+        rounds_go_first = size < max(IN_W_FROM, IN_W_PER_SQUARED_COLUMN * self.gram.rank**2)
+        gets_a_trial = not rounds_go_first and size <= SMO_FIRST_UP_TO and stopping.max_iter < 0
 
-        def go_on(driver: Callable[..., Solution], most_steps: int) -> int:
-            rest = replace(problem, start=solution.beta)
-            steps = min(most_steps, stopping.step_limit - int(solution.steps[0]))
-            solution.go_on_with(0, slice(None), driver(rest, stopping._replace(max_iter=steps), name, threads))
-            return int(solution.statuses[0])
+        def after(earlier: Solution, driver: Callable[..., Solution]) -> Solution:
+            steps_left = stopping.max_iter - int(earlier.steps[0])  # no limit stays negative
+            later = driver(replace(problem, start=earlier.beta), stopping._replace(max_iter=steps_left), name, threads)
+            return later._replace(steps=earlier.steps + later.steps)
 
-        if problem.samples.size <= linear.MOST_TRIAL_VARIABLES:
-            status = go_on(self._solve_in_rounds, linear.TRIAL_STEPS)
-            if status != MAX_ITER or solution.steps[0] >= stopping.step_limit:
+        if rounds_go_first:
+            solution = self._solve_in_rounds(problem, stopping, name, threads)
+            return after(solution, self._solve_in_w) if solution.statuses[0] == STALLED else solution
+        solution = Solution.unfinished(problem.start, 1)
+        if gets_a_trial:
+            solution = self._solve_in_rounds(problem, stopping._replace(max_iter=SMO_FIRST_STEPS), name, threads)
+            if solution.statuses[0] in (CONVERGED, TIME_LIMIT):
                 return solution
-        if go_on(self._solve_in_w, stopping.step_limit) == STALLED:
-            go_on(self._solve_in_rounds, stopping.step_limit)
-        return solution
+        solution = after(solution, self._solve_in_w)
+        if solution.statuses[0] != STALLED:
+            return solution
+        last_try = after(solution, self._solve_in_rounds)
+        return last_try if last_try.statuses[0] == CONVERGED else solution  # whose w is the better model
 
     def _solve_in_w(self, problem: Problem, stopping: Stopping, name: str | None, threads: Threads) -> Solution:
         job = self.job
 
-        def watch(violation: float, beta: Callable[[], Array]) -> bool:
+        def watch(violation: float, beta: Callable[[], Array]) -> None:
             if job.tracker:
                 job.tracker.finish(0, violation, np.count_nonzero(beta()))
             if job.checkpoint and name:
                 job.checkpoint.store(name, beta())
                 job.checkpoint.save_if_due()
-            return job.is_late
 
         return linear.solve(self.gram, problem, stopping, threads, watch, lambda: job.is_late)
 

@@ -67,4 +67,7 @@ class Report:
             return "the scores are optimal, but the folds behind the probabilities did not finish, so those are rough"
         if self.kkt_violation <= self.tolerance < self.kkt_bound:
             violation += f", but with float64 rounding it may be as much as {self.kkt_bound:.3g}"
-        return f"{violation}, and the tolerance is {self.tolerance:.3g}"
+        failure = f"{violation}, and the tolerance is {self.tolerance:.3g}"
+        if not self.dual_objective or not math.isfinite(self.duality_gap):
+            return failure
+        return f"{failure}. The duality gap is {self.duality_gap / abs(self.dual_objective):.2g} times the objective"

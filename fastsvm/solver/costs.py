@@ -84,6 +84,16 @@ TRIAL_SAMPLE_FROM = 1100
 TRIAL_SAMPLE = 250  # variables; 1,000 gives 1.1x on those 1,500 rows
 TRIAL_STEPS = 50  # 200 gives 1.0x on them; 12 gives 2.1x on 5,000 far-apart rows
 
+# The solver in w
+
+# It goes before the rounds from this many variables, if they are also this many for each squared column. Both follow
+# from the methods' costs, and have not been tuned.
+IN_W_FROM = 2500
+IN_W_PER_SQUARED_COLUMN = 0.1
+# Its Newton steps take 10 ms or more however easy a problem is. In that time, these SMO steps settle many a small one.
+SMO_FIRST_UP_TO = 8000
+SMO_FIRST_STEPS = 12_000
+
 # Rounds
 
 # One block of up to this many variables is solved in float64, and is then its own proof. 2,500 gives 1.55x on 1,500

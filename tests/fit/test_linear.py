@@ -5,12 +5,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
+import fastsvm
 from fastsvm import SVC, SVR, LinearSVC, LinearSVR, SettingsError, load
 from fastsvm.cli.render.explain_plot import draw
 from fastsvm.explain.findings import investigate
@@ -128,9 +130,9 @@ def test_a_few_thousand_rows_pass_the_kkt_check_and_heed_max_iter(estimator, kin
     fitted = estimator(kernel="linear").fit(x, y)
     violation, _ = reference.score(fitted, y, lambda rows, support, beta: x[rows] @ (beta @ x[support]))
     assert fitted.report_.status == "converged" and violation <= 1e-3
-    limit = int(np.max(fitted.n_iter_)) - 5
     with pytest.warns(ConvergenceWarning):
-        assert np.max(estimator(kernel="linear", max_iter=limit).fit(x, y).n_iter_) <= limit
+        assert np.max(estimator(kernel="linear", max_iter=2).fit(x, y).n_iter_) == 2
+    assert estimator(kernel="linear", max_iter=200).fit(x, y).report_.status == "converged"  # passes, not SMO steps
 
 
 @pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
@@ -232,3 +234,34 @@ def test_a_value_that_is_not_finite_is_refused_even_where_its_weight_is_zero(est
     x[0, 1] = value
     with pytest.raises(ValueError, match=r"NaN|infinity"):
         fitted.predict(x[:rows])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("weight", [0.3, 3.0])
+def test_repeated_rows_with_class_weights_against_the_rest_equal_weighted_rows(kernel, weight):
+    x, y = blobs(150, 3, 3, spread=2)
+    settings = Settings(kernel=kernel, gamma=0.3, multiclass="ovr", class_weight={1: weight}, tol=1e-8)
+    repeated = fit(SVC()._training_data(np.tile(x, (12, 1)), np.tile(y, 12), None), settings, Job())
+    weighted = fit(SVC()._training_data(x, y, np.full(150, 12.0)), settings, Job())
+    np.testing.assert_allclose(repeated.decision_function(x), weighted.decision_function(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [1000, 5000, 10_000])
+def test_svc_keeps_a_good_plane_where_a_huge_column_stalls_it(rows, rng):
+    x = rng.normal(size=(rows, 4))
+    y = np.sign(x[:, 0] + 0.2 * rng.normal(size=rows))
+    plain = SVC(kernel="linear").fit(x[:, :3], y)
+    x[:, 3] *= 1e9
+    with pytest.warns(ConvergenceWarning, match="duality gap"):
+        fitted = SVC(kernel="linear").fit(x, y)
+    objective = (fitted.coef_**2).sum() / 2 + np.maximum(1 - y * fitted.decision_function(x), 0).sum()
+    assert objective <= 1.001 * plain.report_.dual_objective
+    assert objective - fitted.report_.dual_objective == pytest.approx(fitted.report_.duality_gap, rel=1e-3, abs=1e-6)
+
+
+def test_a_middle_class_against_the_rest_gets_the_squared_hinge_or_a_warning(rng):
+    x = rng.normal(size=600)
+    table = pd.DataFrame({"x": x, "label": np.digitize(x, [-0.5, 0.5])})
+    assert fastsvm.train(table, kernel="linear", multiclass="ovr").settings.loss == "squared-hinge"
+    with pytest.warns(UserWarning, match="the same score for '1':"):
+        fastsvm.train(table, kernel="linear", multiclass="ovr", loss="hinge")

@@ -57,10 +57,12 @@ def convert(source: str, output: str, range_file: str | None, decide: str | None
         model, saved, notes = _import(source, output, range_file, decide)
     report, form, kernel = model.report, model.settings.formulation, model.kernel.name
     if as_json:
-        sizes = {"n_features": report.n_features, "n_support": report.n_support}
+        sizes = {"n_features": report.n_features, "n_support": model.machines.vector_count}
         show_json({"formulation": form, "kernel": kernel, **sizes, "saved": saved, "notes": notes})
     else:
-        sizes_text = f"{counted(report.n_features, 'feature')}, {counted(report.n_support, 'support vector')}"
+        sizes_text = (
+            f"{counted(report.n_features, 'feature')}, {counted(model.machines.vector_count, 'support vector')}"
+        )
         show([f"{form}, {kernel} kernel, {sizes_text}", *notes, f"Saved {' and '.join(saved)}."])
 
 

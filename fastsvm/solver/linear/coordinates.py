@@ -28,8 +28,8 @@ MOST_STEPS_UNFACTORED = 500
 OVER_RELAXATION = 1.7
 EARLY_RESTORE = 300  # shrunk variables come back once when the violation is this many times the goal
 
-# Told the violation, and a function that gives a feasible beta. True means that time is up.
-Watcher = Callable[[float, Callable[[], Array]], bool]
+# Told the violation, and a function that gives a feasible beta.
+Watcher = Callable[[float, Callable[[], Array]], None]
 
 
 class _Variables(NamedTuple):
@@ -42,8 +42,8 @@ class _Variables(NamedTuple):
     curvatures: Array
 
 
-def descend(features: LocalFeatures, problem: LinearProblem, goal: float, effort: Effort, must_stop: Watcher) -> Array:
-    """A beta, from the problem's start. Its violation is about `goal`, unless progress is slow or it `must_stop`."""
+def descend(features: LocalFeatures, problem: LinearProblem, goal: float, effort: Effort, watch: Watcher) -> Array:
+    """A beta, from the problem's start. Its violation is about `goal`, unless progress is slow or a limit is met."""
     size = problem.samples.size
     ridge = np.zeros(size) if problem.ridge is None else problem.ridge
     curvatures = np.maximum((features.norms() + features.bias**2) / OVER_RELAXATION + ridge, 1e-300)
@@ -53,7 +53,7 @@ def descend(features: LocalFeatures, problem: LinearProblem, goal: float, effort
     active = np.arange(size)
     restore_at = EARLY_RESTORE * goal
     violation = np.inf
-    is_unfactored_hinge = problem.ridge is None and features.width > MOST_FACTORED
+    is_unfactored_hinge = problem.is_hinge and features.width > MOST_FACTORED
     most_steps = MOST_STEPS_UNFACTORED if is_unfactored_hinge else MOST_STEPS
     for sweep in range(MOST_SWEEPS):
         if effort.is_spent or effort.steps > most_steps:
@@ -64,8 +64,9 @@ def descend(features: LocalFeatures, problem: LinearProblem, goal: float, effort
         active = active[:kept]
         if problem.sums_to_zero:
             w[-1] += features.bias * beta.sum()
-        if (covers_all and violation <= goal) or must_stop(violation, lambda: problem.balanced(beta)):
+        if covers_all and violation <= goal:
             break
+        watch(violation, lambda: problem.balanced(beta))
         if violation <= restore_at:
             restore_at = goal
             active = np.arange(size)

@@ -1,8 +1,8 @@
 """The driver that solves in w: when it is the faster one, where it starts, and when it stops.
 
 It ends as the other drivers do, with a feasible beta and the float64 verdict on it. That beta's w is Z' beta, which
-magnifies each error in beta by the size of the rows. So where a LinearProblem ends unconverged, the Newton steps' own w
-is usually a far better model, and the solution carries it too.
+magnifies each error in beta by the size of the rows. So where a fit ends unconverged, the Newton steps' own w
+is usually a far better model, and the solution carries the better of the two.
 """
 
 import math
@@ -25,14 +25,8 @@ from fastsvm.solver.linear.proof import prove
 from fastsvm.solver.problem import NO_NORMALISATION, Problem
 from fastsvm.solver.solution import CONVERGED, MAX_ITER, STALLED, TIME_LIMIT, UNFINISHED, Solution, Stopping, judge
 
-# These three follow from the methods' costs, and have not been tuned.
-LEAST_VARIABLES = 2500  # for a problem that the rounds can solve too
-VARIABLES_PER_SQUARED_COLUMN = 0.1  # and as many as this
-FACTORING_PER_ENTRY = 1000  # coordinate descent goes first where columns^3 is over this many times the stored values
-
-# The Newton steps take 10 ms or more however easy a problem is, and in that time SMO settles many a small one.
-MOST_TRIAL_VARIABLES = 8000
-TRIAL_STEPS = 12_000
+# Coordinate descent goes first where columns^3 is over this many times the stored values. It has not been tuned.
+FACTORING_PER_ENTRY = 1000
 
 SAMPLE_STEP = 8  # a start is found on one variable in this many
 LEAST_SAMPLE = 500
@@ -49,12 +43,10 @@ PROGRESS = 0.7  # another attempt is worth making only if the last one cut its m
 WARM_GAP = 0.02  # a start is worth going on from if its duality gap is within this share of its objective
 
 
-def is_faster(gram: Gram, problem: Problem) -> bool:
-    """Whether this driver can solve the problem, and should beat the rounds: C-SVC or epsilon-SVR on tall data."""
-    if not isinstance(gram, HasFeatures) or gram.rank >= MOST_FACTORED:
-        return False
-    least_size = max(LEAST_VARIABLES, VARIABLES_PER_SQUARED_COLUMN * gram.rank**2)
-    return problem.samples.size >= least_size and problem.group is None and bool(problem.linear.any())
+def can_solve(gram: Gram, problem: Problem) -> bool:
+    """Whether this is C-SVC or epsilon-SVR, with a linear kernel whose Newton system can be factored."""
+    is_narrow = isinstance(gram, HasFeatures) and gram.rank < MOST_FACTORED
+    return is_narrow and problem.group is None and bool(problem.linear.any())
 
 
 def solve(
@@ -85,7 +77,6 @@ class _Driver:
         is_late: Callable[[], bool],
     ) -> None:
         assert isinstance(gram, HasFeatures)
-        self.may_give_w = isinstance(problem, LinearProblem)  # C-SVC and epsilon-SVR models are made of their beta
         self.problem = problem = LinearProblem.of(problem)
         self.stopping = stopping
         self.threads = threads
@@ -94,9 +85,8 @@ class _Driver:
         self.bias = radius if problem.intercept_scaling is None else float(problem.intercept_scaling)
         self.radius = math.hypot(radius, self.bias)
         self.features = gram.features(problem.samples, self.bias, threads)
-        self.effort = Effort(problem.samples.size, stopping.step_limit, is_late if self.may_give_w else None)
+        self.effort = Effort(problem.samples.size, stopping.step_limit, is_late)
         self.goal = float(stopping.tol)
-        self.is_late = False
         self.is_tiny = stopping.proof and problem.samples.size * self.features.width <= TINY
 
     def solve(self) -> Solution:
@@ -131,7 +121,7 @@ class _Driver:
         features, problem = self.features, self.problem
         stored_values = problem.samples.size * features.entries
         is_wide = features.width > MOST_FACTORED or features.width**3 > FACTORING_PER_ENTRY * stored_values
-        is_svc_or_svr = problem.sums_to_zero and problem.ridge is None
+        is_svc_or_svr = problem.sums_to_zero and problem.is_hinge
         if self.is_tiny or not is_wide or is_svc_or_svr or not isinstance(features, LocalFeatures):
             return problem.start
         return descend(features, problem, self.goal / 2, self.effort, self._observe)
@@ -141,7 +131,7 @@ class _Driver:
         if start is None or start.stats.gap > WARM_GAP * abs(start.stats.objective):
             return self._cold_lagrangian(self.features, problem)
         w = self._w_with_intercept(start)
-        if problem.ridge is not None:
+        if not problem.is_hinge:
             return self._lagrangian(self.features, problem, w, None, 1.0)
         return self._lagrangian(self.features, problem, w, start.beta, 1 / max(start.stats.violation, self.goal))
 
@@ -150,12 +140,12 @@ class _Driver:
         count = problem.samples.size // SAMPLE_STEP
         if count < max(LEAST_SAMPLE, SAMPLE_PER_COLUMN * features.width):
             typical_error = math.sqrt(dot(problem.linear, problem.linear) / problem.linear.size) or 1.0
-            sigma = 0.5 / typical_error if problem.ridge is None else 1.0
+            sigma = 0.5 / typical_error if problem.is_hinge else 1.0
             return self._lagrangian(features, problem, np.zeros(features.width), None, sigma)
         chosen = SAMPLE_STEP * np.arange(count) + np.random.default_rng(0).integers(SAMPLE_STEP, size=count)
         sample = self._cold_lagrangian(features.take(chosen), problem.take(chosen).weighted(SAMPLE_STEP))
         sample.minimise(ACCURACY / sample.sigma)
-        while problem.ridge is None and sample.free_count > FREE_PER_COLUMN * features.width:
+        while problem.is_hinge and sample.free_count > FREE_PER_COLUMN * features.width:
             if NARROWING * sample.sigma * self.goal > 1:
                 break
             sample.narrow(NARROWING / 2, recentre=False)
@@ -169,7 +159,7 @@ class _Driver:
 
     def _converge(self, lagrangian: Lagrangian) -> None:
         """Until beta should pass the proof. A squared loss has no band to narrow, and needs one minimisation."""
-        if self.problem.ridge is None:
+        if self.problem.is_hinge:
             self._narrow_band(lagrangian)
         self._polish(lagrangian)
 
@@ -181,8 +171,7 @@ class _Driver:
             moved = lagrangian.distance_moved()
             if moved <= LAST_MOVE * self.goal or self.effort.is_spent:
                 return
-            if self._observe(moved, lambda: self._feasible_beta(lagrangian)):
-                return
+            self._observe(moved, lambda: self._feasible_beta(lagrangian))
             lagrangian.narrow(NARROWING, recentre=True)
 
     def _polish(self, lagrangian: Lagrangian) -> None:
@@ -196,10 +185,9 @@ class _Driver:
             last_effect = effect
             lagrangian.minimise(1e-9 * self.goal)
 
-    def _observe(self, violation: float, beta: Callable[[], Array]) -> bool:
+    def _observe(self, violation: float, beta: Callable[[], Array]) -> None:
         self.threads.check()
-        self.is_late = self.watch(violation, beta)
-        return self.is_late
+        self.watch(violation, beta)
 
     def _feasible_beta(self, lagrangian: Lagrangian) -> Array:
         return self.problem.balanced(lagrangian.multipliers.beta())
@@ -208,7 +196,7 @@ class _Driver:
         return _Proved(beta, *prove(self.features, self.problem, beta))
 
     def _status(self, proved: _Proved, otherwise: int) -> int:
-        if self.is_late or self.effort.is_out_of_time:
+        if self.effort.is_out_of_time:
             otherwise = TIME_LIMIT
         elif self.effort.is_spent:
             otherwise = MAX_ITER
@@ -230,12 +218,12 @@ class _Driver:
         status = self._status(proved, STALLED)
         stats = proved.stats.records
         primal_w = np.full(1, None)
-        if status != CONVERGED and self.may_give_w and newton_w is not None:
-            objective = self._primal_objective(newton_w)
-            if objective < self._primal_objective(self._w_with_intercept(proved)):
-                primal_w[0] = newton_w
-                stats["rho"] = -self.bias * newton_w[-1]
-                stats["gap"] = max(0.0, objective + proved.stats.objective)
+        if status != CONVERGED:
+            candidates = [self._w_with_intercept(proved)] + ([] if newton_w is None else [newton_w])
+            objectives = [self._primal_objective(w) for w in candidates]
+            primal_w[0] = w = candidates[int(np.argmin(objectives))]
+            stats["rho"] = -self.bias * w[-1]
+            stats["gap"] = max(0.0, min(objectives) + proved.stats.objective)
         return Solution(
             beta=proved.beta,
             statuses=np.array([status]),

@@ -12,7 +12,7 @@ class Effort:
 
     variables: int
     limit: int
-    is_late: Callable[[], bool] | None = None  # None where the steps must not stop at just any point
+    is_late: Callable[[], bool]
     steps: float = 0.0
 
     def add(self, variables: int) -> None:
@@ -20,7 +20,7 @@ class Effort:
 
     @property
     def is_out_of_time(self) -> bool:
-        return self.is_late is not None and self.steps >= LEAST_STEPS and self.is_late()
+        return self.steps >= LEAST_STEPS and self.is_late()
 
     @property
     def is_spent(self) -> bool:

@@ -150,7 +150,7 @@ class Lagrangian:
     def _minimise_among(self, is_near: Array, accuracy: float) -> bool:
         """Returns whether the minimum over these variables has proved to be the minimum over all."""
         near = is_near.nonzero()[0]
-        part = copy(self)
+        part = copy(self)  # it shares `w` and `combined`, which are never changed in place
         part.multipliers = self.multipliers.take(near)
         part.states = self.states[near]
         part.hessian = self.hessian.take(near)
@@ -163,7 +163,7 @@ class Lagrangian:
         return length == 1 and np.array_equal(expected, self.states)
 
     def _advance(self, step: Array, is_near: Array) -> tuple[float, float]:
-        """Go to the lowest point along `step`, and mark the variables that another such step could free.
+        """Go to the lowest point along `step`, and mark in `is_near` those that another such step could free.
 
         Returns the largest change that the whole step makes in an error, and the share of the step that was taken.
         """

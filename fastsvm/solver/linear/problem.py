@@ -27,6 +27,10 @@ class LinearProblem(Problem):
     def sums_to_zero(self) -> bool:
         return self.intercept_scaling is None
 
+    @property
+    def is_hinge(self) -> bool:
+        return self.ridge is None
+
     def take(self, variables: Array | slice) -> "LinearProblem":
         ridge = None if self.ridge is None else self.ridge[variables]
         return replace(self.of(super().take(variables)), ridge=ridge, intercept_scaling=self.intercept_scaling)
