@@ -76,7 +76,9 @@ def _compare(
     model: Model, batches: Iterable[Batch], check: TrainingRowsCheck, threads: int | None, device: str
 ) -> tuple[Comparison, int]:
     """The rows that have a target, and how many have none."""
-    actual, answers, weights = [], [], []
+    actual = []
+    answers = []
+    weights = []
     without_target = 0
     for batch in batches:
         target, has_target = _target(model, batch)

@@ -123,7 +123,8 @@ class Judge:
         return messages + self._holdout_warnings
 
     def _positive(self) -> int | None:
-        dataset, label = self.dataset, self.request.get("positive")
+        dataset = self.dataset
+        label = self.request.get("positive")
         if label is not None:
             return find_class(label, require_two_classes(dataset.classes, "--positive"), "--positive")
         if self.request.plan.threshold is not None:

@@ -37,7 +37,7 @@ class Training:
         warm = request.get("warm_start")
         self._warm = warm if warm is None or isinstance(warm, Model) else load(warm)
         path = request.get("checkpoint")
-        checkpoint = path and Checkpoint(path, request.get("checkpoint_every", 30))
+        checkpoint = Checkpoint(path, request.get("checkpoint_every", 30)) if path else None
         self.job = Job(
             request.get("threads"),
             request.get("memory"),

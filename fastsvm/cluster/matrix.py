@@ -15,16 +15,19 @@ from fastsvm.kernels.tile.layout import Rows
 from fastsvm.preprocess.columns import Columns, columns_of, rows_at_hand
 from fastsvm.preprocess.scaling import Scaling, scale_training_rows
 
-PIECES, PIECE_CELLS = 256, 1 << 22  # the least number of pieces that statistics are summed by, and their largest size
+PIECES = 256  # the least number of pieces that statistics are summed by
+PIECE_CELLS = 1 << 22  # and their largest size
 SAMPLE = 2048  # rows that the layout is chosen from
-BATCH_ROWS, BATCH_CELLS = 8192, 1 << 21  # the most sources that a shard is sent at once
+BATCH_ROWS = 8192  # the most sources that a shard is sent at once
+BATCH_CELLS = 1 << 21  # and the most values in them
 
 
 class ShardedMatrix:
     """One shard of consecutive rows for each worker. Indexing it fetches rows."""
 
     def __init__(self, client: Client, source: Matrix | StoredMatrix) -> None:
-        self.source, self.shape = source, source.shape
+        self.source = source
+        self.shape = source.shape
         self.sparse = source.encoding.sparse if isinstance(source, StoredMatrix) else is_sparse(source)
         count, width = self.shape
         self.batch_rows = BATCH_ROWS if self.sparse else max(256, min(BATCH_ROWS, BATCH_CELLS // width))

@@ -60,7 +60,8 @@ class PairTrainer(Trainer):
         self.client = client
 
     def fit_batches(self, formulation: Formulation, warm: Model | None) -> list[Fitted]:
-        job, batches = self.job, self.batches
+        job = self.job
+        batches = self.batches
         threads = list(workers(self.client).values())
         task_size = math.ceil(len(batches) / (TASKS_PER_THREAD * sum(threads)))
         tasks = [batches[at : at + task_size] for at in range(0, len(batches), task_size)]

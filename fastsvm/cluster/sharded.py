@@ -19,8 +19,12 @@ class ShardedGram(RemoteGram):
     """`sample` has the shards' layout, and `memory` is each one's cache. Calibration and a warm start take sums."""
 
     def __init__(self, matrix: ShardedMatrix, sample: TileGram, memory: float) -> None:
-        self.matrix, self.sample, self.memory = matrix, sample, memory
-        self.cost, self.largest_value, self.rank = sample.cost, sample.largest_value, sample.rank
+        self.matrix = matrix
+        self.sample = sample
+        self.memory = memory
+        self.cost = sample.cost
+        self.largest_value = sample.largest_value
+        self.rank = sample.rank
 
     def backend(self, problem: Problem, threads: Threads) -> Backend:
         return ShardedBackend(self.matrix, self.sample, problem, self.memory, threads)

@@ -101,7 +101,8 @@ def _without_threshold(model: Model) -> Model:
 
 def _expansion(model: Model) -> tuple[Array, Array]:
     """LIBSVM's coefficients, with a row for each vector, and rho. A regression's are in the target's units."""
-    coefficients, intercepts = model.machines.coefficients_by_class(), model.machines.intercepts
+    coefficients = model.machines.coefficients_by_class()
+    intercepts = model.machines.intercepts
     if model.classes is not None:
         return -coefficients, intercepts
     if model.is_regression:
@@ -111,7 +112,9 @@ def _expansion(model: Model) -> tuple[Array, Array]:
 
 
 def _header(model: Model, rho: Array) -> str:
-    settings, machines, kernel = model.settings, model.machines, _KERNEL_WORDS[model.kernel.name]
+    settings = model.settings
+    machines = model.machines
+    kernel = _KERNEL_WORDS[model.kernel.name]
     lines = {
         "svm_type": [_SVM_WORDS[settings.task, settings.nu is not None]],
         "kernel_type": [kernel],
@@ -129,9 +132,11 @@ def _header(model: Model, rho: Array) -> str:
 
 
 def _vector_lines(model: Model, coefficients: Array, order: Array) -> Iterator[bytes]:
-    vectors, base = model.machines.vectors, model.encoding.index_base
+    vectors = model.machines.vectors
+    base = model.encoding.index_base
     if model.kernel.is_precomputed:  # a vector is 0:n, where feature n of a row is its kernel value
-        vectors, base = vectors + base, 0
+        vectors = vectors + base
+        base = 0
     step = max(1, _BLOCK_NUMBERS * order.size // max(1, vectors.size + coefficients.size))
     for start in range(0, order.size, step):
         block = order[start : start + step]
@@ -157,7 +162,9 @@ def _joined(words: pa.Array, starts: Array) -> pa.Array:
 
 
 def _notes(model: Model) -> list[str]:
-    encoding, classes, notes = model.encoding, model.classes, []
+    encoding = model.encoding
+    classes = model.classes
+    notes = []
     if encoding.columns is not None:
         names = listed(encoding.feature_names(), 50)
         notes.append(f"Left behind the column names. Features 1 to {encoding.width:,} are, in order, {names}.")

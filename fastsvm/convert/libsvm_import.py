@@ -109,14 +109,16 @@ def _settings(header: _Header, decide: str | None) -> Settings:
 
 def _groups(header: _Header, task: str) -> tuple[Array | None, Array]:
     """The classes, and how many vectors each has."""
-    count, total = header.numbers("nr_class", whole=True).item(), header.numbers("total_sv", whole=True)
+    count = header.numbers("nr_class", whole=True).item()
+    total = header.numbers("total_sv", whole=True)
     if task != "classify":
         header.require(count == 2, "nr_class", "2 where there are no classes")
         return None, total
     if count == 1:
         raise ModelError(f"{header.text.name} was trained on one class, so it decides nothing. Train on two or more.")
     header.require(2 <= count <= MAX_CLASSES, "nr_class", f"from 2 to {MAX_CLASSES:,}")
-    classes, counts = header.numbers("label", count, whole=True), header.numbers("nr_sv", count, whole=True)
+    classes = header.numbers("label", count, whole=True)
+    counts = header.numbers("nr_sv", count, whole=True)
     header.require(np.unique(classes).size == count, "label", "a different number for each class")
     header.require(counts.min() >= 0 and sum(counts.tolist()) == total[0], "nr_sv", "counts that add up to total_sv")
     return classes, counts
@@ -175,7 +177,8 @@ def _features(text: Text, rows: SparseRows, ranges: Ranges | None) -> tuple[Matr
     width = int(rows.indices.max(initial=base)) + 1 - base
     if ranges is not None:
         factor = ranges.scaling.factor
-        width, is_listed = factor.size, np.concatenate([[False], factor != DROPPED, [False]])
+        width = factor.size
+        is_listed = np.concatenate([[False], factor != DROPPED, [False]])
         if (unlisted := rows.indices[~is_listed.take(rows.indices, mode="clip")]).size:
             raise ModelError(
                 f"{text.name} uses feature {unlisted[0]}, which the range file does not scale. "

@@ -41,7 +41,8 @@ def range_text(scaling: Scaling, width: int) -> str:
 
 def read_ranges(path: PathLike) -> Ranges:
     with open_text(path, "svm-scale -s") as text:
-        lines, target_scaling = _lines(text), None
+        lines = _lines(text)
+        target_scaling = None
         line, words = next(lines)
         if words == ["y"]:
             goal = _interval(text, *next(lines))
@@ -83,7 +84,8 @@ def _map(text: Text, goal: Array, low: Array, high: Array) -> tuple[Array, Array
 
 
 def _scaling(text: Text, goal: Array, lines: Iterator[tuple[int, list[str]]]) -> Scaling:
-    rows, width = [], 0
+    rows = []
+    width = 0
     for line, words in lines:
         if words:
             index, low, high = numbers(text, line, words, 3).tolist()
@@ -94,6 +96,7 @@ def _scaling(text: Text, goal: Array, lines: Iterator[tuple[int, list[str]]]) ->
     if not rows:
         raise fault(text, "it lists no feature that varies")
     columns, low, high = np.array(rows).T
-    scaling, at = Scaling(np.zeros(width), np.full(width, DROPPED)), columns.astype(np.intp)
+    scaling = Scaling(np.zeros(width), np.full(width, DROPPED))
+    at = columns.astype(np.intp)
     scaling.offset[at], scaling.factor[at] = _map(text, goal, low, high)
     return scaling

@@ -97,7 +97,8 @@ class BaseSVM(OnnxHooks, BaseEstimator):
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
         matrix = inputs.features(self, X, reset=True)
-        target, classes = None, None
+        target = None
+        classes = None
         if self._task == "classify":
             classes, target = inputs.labels(self, y, matrix)
         elif self._task == "regress":
@@ -107,7 +108,8 @@ class BaseSVM(OnnxHooks, BaseEstimator):
         return TrainingData(matrix, encoding, target, classes, inputs.weights(sample_weight, matrix))
 
     def _adopt(self, model: Model, data: TrainingData, job: Job) -> None:
-        self.model_, self.shape_fit_ = model, data.matrix.shape
+        self.model_ = model
+        self.shape_fit_ = data.matrix.shape
         self._keep_support_vectors(data)
         self.device_ = job.device_use.name
         for note in job.device_use.notes:

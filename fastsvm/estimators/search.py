@@ -92,7 +92,8 @@ class BaseSearch(BaseSVM):
             raise DataError(f"groups has shape {np.shape(groups)}, but X has {data.target.size} rows.")
         folds = FOLDS if self.cv is None else self.cv
         if hasattr(folds, "split") or isinstance(folds, Iterable):
-            rows, y = np.arange(data.target.size), data.target if data.classes is None else data.classes[data.target]
+            rows = np.arange(data.target.size)
+            y = data.target if data.classes is None else data.classes[data.target]
             folds = [(rows[own], rows[rest]) for own, rest in check_cv(folds).split(data.matrix, y, groups)]
         groups = None if groups is None else np.asarray(groups)
         return Plan(_values("Cs", self.Cs), _values("gammas", self.gammas), folds, groups, self._metric())
@@ -122,9 +123,11 @@ class BaseSearch(BaseSVM):
         return Workers(self.executor)
 
     def _note(self, search: Search) -> None:
-        trials, best = search.trials, search.best
+        trials = search.trials
+        best = search.best
         ranks = {id(trial): rank for rank, trial in enumerate(search.ranking(), 1)}
-        points, count = [search.named(trial.point) for trial in trials], len(search.study.folds)
+        points = [search.named(trial.point) for trial in trials]
+        count = len(search.study.folds)
         columns: dict[str, list[Any]] = {
             **{f"split{fold}_test_score": [trial.fold_scores[fold] for trial in trials] for fold in range(count)},
             "mean_test_score": [trial.score for trial in trials],
@@ -139,7 +142,8 @@ class BaseSearch(BaseSVM):
             **{f"param_{name}": np.array([point[name] for point in points], object) for name in search.parameters},
             **{name: np.array(column) for name, column in columns.items()},
         }
-        self.best_params_, self.n_splits_ = search.named(search.choice), count
+        self.best_params_ = search.named(search.choice)
+        self.n_splits_ = count
         self.best_score_, self.best_index_ = (best.score, trials.index(best)) if best else (np.nan, None)
 
     def __sklearn_clone__(self) -> Self:

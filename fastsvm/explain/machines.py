@@ -70,7 +70,8 @@ class Explanations:
         if dual is not None:
             shares = rest_shares(machines.sides, self.model.class_weights, machine, dual.classes[positions[order]])
             at_bound = alpha >= AT_BOUND * dual.bounds[positions[order]] * shares / dual.divisors[machine]
-        hyperplane, shift = None, 0.0
+        hyperplane = None
+        shift = 0.0
         if self.planes is not None:
             hyperplane, shift = _hyperplane(self.model, self.planes[machine : machine + 1])
         return Explanation(

@@ -44,7 +44,8 @@ def can_draw(model: Model) -> bool:
 
 def read_rows(model: Model, path: str, options: ReadOptions, counts: Counts, threads: Threads) -> tuple[Rows, int]:
     """The rows that take part, and how many do not."""
-    parts, total = [], 0
+    parts = []
+    total = 0
     for batch in _batches(model, path, options, counts):
         parts.append(_score(model, batch, total, threads))
         total += batch.matrix.shape[0]
@@ -58,7 +59,8 @@ def read_rows(model: Model, path: str, options: ReadOptions, counts: Counts, thr
 
 
 def _batches(model: Model, path: str, options: ReadOptions, counts: Counts) -> Iterator[Batch]:
-    encoding, has_target = model.encoding, model.has_target
+    encoding = model.encoding
+    has_target = model.has_target
     if not has_target and encoding.weight_name is not None:
         # Weights are read only beside a target, so here their column stands in for it.
         weighted = replace(encoding, target_name=encoding.weight_name)
@@ -72,7 +74,8 @@ def _batches(model: Model, path: str, options: ReadOptions, counts: Counts) -> I
 
 
 def _score(model: Model, batch: Batch, first: int, threads: Threads) -> Rows:
-    matrix, count = batch.matrix, batch.matrix.shape[0]
+    matrix = batch.matrix
+    count = batch.matrix.shape[0]
     codes = target = np.zeros(count, np.int64)
     weights = np.ones(count) if batch.weights is None else batch.weights
     if batch.target is not None and model.classes is not None and model.class_weights is not None:

@@ -46,7 +46,8 @@ def calibrate(
 
     `copies` are the examples before equal rows were merged. Each has its place among `examples`, and its own weight.
     """
-    segments, is_positive = copies.segments, copies.target > 0
+    segments = copies.segments
+    is_positive = copies.target > 0
     beta = whole.by_example(examples)
     own_scores = _scores(solver, whole, examples.segments.owners, examples.rows)
     own_pull = (OWN_PULL * beta / whole.divisors[examples.segments.owners]).clip(-MOST_OWN_PULL, MOST_OWN_PULL)
@@ -107,7 +108,8 @@ class _FoldFits:
         if not self.numbers.size:
             return
 
-        folds, kept = folds[has_both[numbers]], kept[has_both[numbers]]
+        folds = folds[has_both[numbers]]
+        kept = kept[has_both[numbers]]
         segments = Segments(class_sizes[has_both].sum(axis=1))
         rest = Examples(segments, examples.rows[kept], examples.target[kept], weights[folds, kept])
         guess = beta / formulation.bounds(examples.weights) if formulation.has_bounds else beta
@@ -130,7 +132,8 @@ class _FoldFits:
 
 def _scores(solver: Solver, fitted: Fitted, owners: Array, rows: Array) -> Array:
     """Of each row by the machine that owns it. The owners rise."""
-    gram, threads = solver.gram, solver.threads
+    gram = solver.gram
+    threads = solver.threads
     _, sources, weights = fitted.support
     machines = np.arange(fitted.intercepts.size + 1)
     edges = owners.searchsorted(machines)

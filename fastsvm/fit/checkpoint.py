@@ -43,12 +43,14 @@ class Checkpoint:
     """
 
     def __init__(self, path: PathLike, interval: float = 30.0) -> None:
-        self.path, self.interval = path, interval
+        self.path = path
+        self.interval = interval
         self.resumed = False
         self._identity: dict[str, Any] | None = None
         self._stored: dict[str, tuple[Array, Array]] = {}  # non-zero variables and their betas
         self._running: dict[str, Callable[[], Array]] = {}
-        self._lock, self._saved = threading.Lock(), time.monotonic()
+        self._lock = threading.Lock()
+        self._saved = time.monotonic()
 
     def open(self, fingerprint: str, settings: Settings) -> None:
         """Read the file, if there is one. It must be from the same problem; when to stop is no part of that."""
@@ -64,7 +66,9 @@ class Checkpoint:
                         raise ModelError(
                             f"The checkpoint {self.path} is from other {part}. Delete it, or name another."
                         )
-                variables, betas, ends = arrays["variables"], arrays["betas"], arrays["ends"]
+                variables = arrays["variables"]
+                betas = arrays["betas"]
+                ends = arrays["ends"]
                 require(variables.dtype == np.int64 and betas.dtype == np.float64, "types")
                 require(variables.shape == betas.shape == (variables.size,) and (variables >= 0).all(), "variables")
                 parts = zip(np.split(variables, ends)[:-1], np.split(betas, ends)[:-1], strict=True)
@@ -76,7 +80,8 @@ class Checkpoint:
         """Start the problem from its stored beta, if it has one."""
         if name not in self._stored:
             return
-        (variables, betas), beta = self._stored[name], np.zeros(problem.samples.size)
+        (variables, betas) = self._stored[name]
+        beta = np.zeros(problem.samples.size)
         if (variables < beta.size).all():
             beta[variables] = betas
         if not (variables < beta.size).all() or not problem.admits(beta):

@@ -71,7 +71,9 @@ def prepare(data: TrainingData, settings: Settings) -> Prepared:
         raise DataError(f"The data has {data.encoding.width:,} columns; the limit is {MAX_FEATURE_INDEX:,}.")
     row_weights = _row_weights(data.weights, count)
     target = np.zeros(count, np.int64) if data.target is None else data.target
-    encoding, classes, class_weights = data.encoding, data.classes, None
+    encoding = data.encoding
+    classes = data.classes
+    class_weights = None
     weights = row_weights
     if classes is not None:
         class_weights = _class_weights(settings.class_weight, classes, target, row_weights)
@@ -92,7 +94,8 @@ def prepare(data: TrainingData, settings: Settings) -> Prepared:
     method = _chosen_scale(settings) or default_method(data.matrix, encoding)
     scaling = Scaling.learn(data.matrix, method, row_weights, encoding)
     matrix = data.matrix if scaling is None else scale_training_rows(data.matrix, scaling, data.owned)
-    epsilon, target_scaling = settings.epsilon, (0.0, 1.0)
+    epsilon = settings.epsilon
+    target_scaling = (0.0, 1.0)
     if settings.task == "regress":
         standardise = method not in ("range", "none")
         target, target_scaling, epsilon = _regression_target(target, row_weights, standardise, epsilon)
@@ -185,7 +188,8 @@ def _gamma(settings: Settings, matrix: Matrix, weights: Array) -> float:
         if (spread := kernel.spread(means, variances)) is not None:
             total = spread
         elif settings.gamma == "scale" and means.size:  # the means' own spread counts too, with that of empty columns
-            shifted, empty = means - means[0], width - means.size
+            shifted = means - means[0]
+            empty = width - means.size
             centre = (shifted.sum() - empty * means[0]) / width
             total += float(np.square(shifted - centre).sum() + empty * (means[0] + centre) ** 2)
     return 1 / total if 1e-300 < total < np.inf else 1.0

@@ -40,11 +40,13 @@ def refusal(failure: NoMargin, sides: Array, examples: Examples, gram: Gram, dat
     if Kernel.of(data.settings).has_hyperplane:
         weights, distance = _fewest_rows(data.matrix[rows], signs, weights, radius or 1.0)
         space = ""
-    rows, weights = rows[weights > 0], weights[weights > 0]
+    rows = rows[weights > 0]
+    weights = weights[weights > 0]
 
     names = [quoted(name) for name in data.encoding.spellings or data.classes]
     first, second = ("the rest" if code == REST else names[code] for code in sides[failure.machine])
-    numbers, codes = data.rows[rows], data.target[rows]
+    numbers = data.rows[rows]
+    codes = data.target[rows]
     lines = [
         f"  row {number}: class {names[code]}, weight {weight:.12g}"
         for number, code, weight in zip(numbers[:SHOWN], codes, weights, strict=False)

@@ -69,7 +69,8 @@ class Trainer:
 
     def fit(self, warm: Model | None = None, settings: Settings | None = None) -> Model:
         """`settings` may differ from those of the data in C, nu, epsilon and when to stop."""
-        data, job = self.data, self.job
+        data = self.data
+        job = self.job
         formulation = self.formulation if settings is None else formulation_of(settings, data.target_scaling[1])
         settings = formulation.settings
         formulation.check(data)
@@ -166,7 +167,8 @@ class Trainer:
         if not formulation.settings.probability:
             return fitted
         if self.duplicates is None:
-            copies, places = examples, np.arange(examples.rows.size)
+            copies = examples
+            places = np.arange(examples.rows.size)
         else:
             copies = self._examples(batch, self._members_with_copies, self.data.weights)
             places = examples.find(copies.segments.owners, self.duplicates.first[copies.rows])

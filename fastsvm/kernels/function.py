@@ -198,7 +198,8 @@ class ChiSquared(Kernel):
     def spread(self, means: "Array", variances: "Array") -> float:
         """Exact for a column with a gamma distribution, and for one that is seldom above zero."""
         varies = variances > 0
-        means, variances = means[varies], variances[varies]
+        means = means[varies]
+        variances = variances[varies]
         return float((means / (1 + 2 * means * (means / variances))).sum())
 
 

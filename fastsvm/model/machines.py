@@ -160,7 +160,8 @@ class Machines:
         origin = vectors[0] if len(vectors) else np.zeros(vectors.shape[1])
         w = np.zeros((vectors.shape[1], self.count))
         self.terms.add_sums(np.subtract(vectors.T, origin[:, None], order="C"), w, Threads())
-        owners, coefficients = self.terms.owners(), self.terms.coefficients
+        owners = self.terms.owners()
+        coefficients = self.terms.coefficients
         totals = np.bincount(owners, coefficients, self.count)
         is_unbalanced = np.abs(totals) > BALANCED * np.bincount(owners, np.abs(coefficients), self.count)
         if is_unbalanced.any():

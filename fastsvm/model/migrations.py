@@ -20,7 +20,8 @@ def upgrade(header: dict[str, Any], arrays: Mapping[str, Array]) -> Contents:
 
 
 def _from_format_1(header: dict[str, Any], old: Mapping[str, Array]) -> Contents:
-    settings, report = header["settings"], header["report"]
+    settings = header["settings"]
+    report = header["report"]
     is_imported = report["status"] == "imported"
 
     # A model with probabilities predicted the most probable class, and tol was always absolute.
@@ -32,7 +33,9 @@ def _from_format_1(header: dict[str, Any], old: Mapping[str, Array]) -> Contents
     header |= {"threshold": 0.0, "positive": None}
 
     # The coefficients were in LIBSVM's layout.
-    counts, coefficients, support = old["counts"], old["coefficients"], old["support"]
+    counts = old["counts"]
+    coefficients = old["coefficients"]
+    support = old["support"]
     require(counts.dtype == np.int64 and 1 <= counts.size <= MAX_CLASSES and counts.min() >= 0, "counts")
     require(coefficients.shape == (max(1, counts.size - 1), sum(counts.tolist())), "coefficients")
     terms, sides = read_layout(counts, coefficients)

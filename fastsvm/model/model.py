@@ -255,7 +255,8 @@ class Model:
 
     def own_scores(self, matrix: Matrix, codes: Array, threads: Threads) -> Array:
         """For scaled rows of these classes, the scores of only the machines in `machines.by_class`."""
-        by_class, width = self.machines.by_class, self.encoding.width
+        by_class = self.machines.by_class
+        width = self.encoding.width
         if by_class.shape[1] == self.machines.count:
             return scores_of_any_width(self.scorer, matrix, width, threads)
         scores = np.empty((codes.size, by_class.shape[1]))

@@ -79,7 +79,8 @@ def _add_sums(
 ) -> None:
     """Odd and even terms have a sum each, so that neither waits for its last addition."""
     work = all_work[member, to_next_line(all_work[member]) :]
-    width, spare = lanes(work), values.shape[1] * lanes(work)
+    width = lanes(work)
+    spare = values.shape[1] * lanes(work)
     while stop - start > FEW_ROWS:
         count = min(width, stop - start)
         _transpose(values, start, count, work)

@@ -22,7 +22,8 @@ _FIRST = np.zeros(1, np.int64)
 class TileScorer(Scorer):
     def __init__(self, machines: Machines, kernel: Kernel, vectors: Matrix, threads: Threads) -> None:
         super().__init__(machines, kernel)
-        self.space, self.everyone = Space(vectors, kernel, threads), np.arange(vectors.shape[0])
+        self.space = Space(vectors, kernel, threads)
+        self.everyone = np.arange(vectors.shape[0])
         self.panels = self.space.pack(self.everyone, np.float64, threads)
         self.keeps_sparse = isinstance(self.space.layout, SparseLayout) and self.space.layout.centre is None
 
@@ -36,10 +37,13 @@ class SingleScorer(TileScorer):
         ones = np.ones(machines.vector_count)
         if copies := Duplicates.find(vectors, lambda: row_keys(vectors), ones, ones):
             firsts = copies.weights.nonzero()[0]
-            vectors, weights = vectors[firsts], np.bincount(copies.first, weights)[firsts]
+            vectors = vectors[firsts]
+            weights = np.bincount(copies.first, weights)[firsts]
         super().__init__(machines, kernel, vectors, threads)
-        self.weights, self.intercept = for_lanes(weights, self.panels), float(machines.intercepts[0])
-        self.mass, self.row_cost = float(np.abs(weights).sum()), self.space.layout.cost * weights.size
+        self.weights = for_lanes(weights, self.panels)
+        self.intercept = float(machines.intercepts[0])
+        self.mass = float(np.abs(weights).sum())
+        self.row_cost = self.space.layout.cost * weights.size
         self.is_bounded = kernel.radial and self.mass < 1e300  # so no score can overflow
         self.can_screen = self.is_bounded and self.space.float32_error() < np.inf
 
@@ -50,14 +54,17 @@ class SingleScorer(TileScorer):
             return panels, for_lanes(self.weights[: self.everyone.size], panels)
 
     def scores(self, matrix: Matrix, threads: Threads) -> Array:
-        rows, index = self.space.adopt(matrix, threads), np.arange(matrix.shape[0])
+        rows = self.space.adopt(matrix, threads)
+        index = np.arange(matrix.shape[0])
         return self.space.sums(rows, index, self.panels, self.weights, threads)[:, :1] + self.intercept
 
     def signs(self, matrix: Matrix, threads: Threads) -> Array:
         """Float32 settles every row whose score is further from 0 than its worst-case rounding."""
         if not self.is_bounded:
             return super().signs(matrix, threads)
-        space, rows, index = self.space, self.space.adopt(matrix, threads), np.arange(matrix.shape[0])
+        space = self.space
+        rows = self.space.adopt(matrix, threads)
+        index = np.arange(matrix.shape[0])
         if not self.can_screen or max(index.size, LEAST_ROWS) * self.row_cost < SCREENING_FROM:
             return space.sums(rows, index, self.panels, self.weights, threads)[:, 0] >= -self.intercept
         sums = space.sums(rows, index, *self._in_float32, threads)

@@ -47,7 +47,8 @@ def _check(
 
 def _check_classes(model: Model) -> int:
     """Returns how many there are, where a task without classes has one."""
-    classes, spellings = model.classes, model.encoding.spellings
+    classes = model.classes
+    spellings = model.encoding.spellings
     require((classes is not None) == (model.settings.task == "classify"), "classes")
     if classes is None:
         return 1
@@ -61,7 +62,9 @@ def _check_classes(model: Model) -> int:
 
 
 def _check_vectors(model: Model) -> None:
-    vectors, count, width = model.machines.vectors, model.machines.vector_count, model.encoding.width
+    vectors = model.machines.vectors
+    count = model.machines.vector_count
+    width = model.encoding.width
     if model.kernel.is_precomputed:
         require(isinstance(vectors, np.ndarray), "vectors")
         _check("vectors", vectors, np.float64, (count, 1), least=0, below=width)
@@ -96,7 +99,8 @@ def _check_expansion(model: Model) -> None:
 
 
 def _check_dual(dual: Dual, machines: Machines) -> None:
-    per_vector, per_machine = (machines.vector_count,), (machines.count,)
+    per_vector = (machines.vector_count,)
+    per_machine = (machines.count,)
     _check("support", dual.rows, np.int64, per_vector, least=0)
     _check("support_classes", dual.classes, np.int64, per_vector, least=0, below=machines.class_count)
     finite_bounds = np.minimum(dual.bounds, np.float64(1))

@@ -89,10 +89,13 @@ def _couple(
 @inner
 def _solve_to_shares(system: Array, p: Array) -> None:
     """Gaussian elimination on the upper triangle, since the system is positive definite."""
-    size, total = p.size, 0.0
+    size = p.size
+    total = 0.0
     for i in range(size):
         for j in range(i + 1, size):
-            factor, pivots, entries = system[i, j] / system[i, i], system[i, j:], system[j, j:]
+            factor = system[i, j] / system[i, i]
+            pivots = system[i, j:]
+            entries = system[j, j:]
             p[j] -= factor * p[i]
             for at in range(entries.size):
                 entries[at] -= factor * pivots[at]

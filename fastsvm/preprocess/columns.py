@@ -52,11 +52,13 @@ class DenseColumns:
     keeps_zeros = False
 
     def __init__(self, matrix: Array, weights: Array) -> None:
-        self.matrix, self.weights = matrix, weights
+        self.matrix = matrix
+        self.weights = weights
 
     def _blocks(self) -> Iterator[tuple[Array, Array]]:
         for rows in _row_blocks(self.matrix):
-            block, weights = self.matrix[rows], self.weights[rows]
+            block = self.matrix[rows]
+            weights = self.weights[rows]
             yield (block, weights) if weights.all() else (block[weights > 0], weights[weights > 0])
 
     def first_row(self) -> Array:
@@ -87,11 +89,15 @@ class SparseColumns:
 
     def __init__(self, matrix: Any, weights: Array) -> None:
         if not weights.all():
-            matrix, weights = matrix[np.flatnonzero(weights)], weights[weights > 0]
+            matrix = matrix[np.flatnonzero(weights)]
+            weights = weights[weights > 0]
         used, self.at = np.unique(matrix.indices, return_inverse=True)
         self.used = used.astype(np.int64)
-        self.values, self.width, self.first_size = matrix.data, used.size, matrix.indptr[1]
-        self.weights, self.total = np.repeat(weights, np.diff(matrix.indptr)), weights.sum()
+        self.values = matrix.data
+        self.width = used.size
+        self.first_size = matrix.indptr[1]
+        self.weights = np.repeat(weights, np.diff(matrix.indptr))
+        self.total = weights.sum()
         self.has_zeros = np.bincount(self.at, minlength=self.width) < len(weights)
         self.zero_weights = np.maximum(self.total - np.bincount(self.at, self.weights, self.width), 0) * self.has_zeros
 
@@ -99,7 +105,8 @@ class SparseColumns:
         return np.bincount(self.at[: self.first_size], self.values[: self.first_size], self.width)
 
     def extremes(self) -> tuple[Array, Array]:
-        low, high = np.where(self.has_zeros, 0, np.inf), np.where(self.has_zeros, 0, -np.inf)
+        low = np.where(self.has_zeros, 0, np.inf)
+        high = np.where(self.has_zeros, 0, -np.inf)
         np.minimum.at(low, self.at, self.values)
         np.maximum.at(high, self.at, self.values)
         return low, high

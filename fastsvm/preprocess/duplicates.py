@@ -7,7 +7,9 @@ import numpy as np
 from fastsvm.arrays import Array, Matrix
 from fastsvm.segments import ranges
 
-LEAST_COPIED, LEAST_SHARE = 1500, 0.02  # with fewer rows or fewer copies, merging takes longer than it saves
+# With fewer rows or a smaller share of copies, merging takes longer than it saves.
+LEAST_COPIED = 1500
+LEAST_SHARE = 0.02
 
 
 class Duplicates:
@@ -15,13 +17,17 @@ class Duplicates:
 
     def __init__(self, order: Array, is_first: Array, weights: Array) -> None:
         """`order` lists the rows group by group, and `is_first` marks in it where each begins."""
-        starts, group = np.flatnonzero(is_first), is_first.cumsum() - 1
-        self._order, self._own_weights = order, weights
+        starts = np.flatnonzero(is_first)
+        group = is_first.cumsum() - 1
+        self._order = order
+        self._own_weights = weights
         self.first = np.arange(weights.size)
         self.first[order] = order[starts][group]
         self.weights = np.bincount(self.first, weights, weights.size)
-        self._start, self._count = np.zeros(weights.size, np.int64), np.zeros(weights.size, np.int64)
-        self._start[order[starts]], self._count[order[starts]] = starts, np.diff(starts, append=order.size)
+        self._start = np.zeros(weights.size, np.int64)
+        self._count = np.zeros(weights.size, np.int64)
+        self._start[order[starts]] = starts
+        self._count[order[starts]] = np.diff(starts, append=order.size)
 
     @classmethod
     def find(cls, matrix: Matrix, keys: Callable[[], Array], target: Array, weights: Array) -> "Duplicates | None":
@@ -45,7 +51,8 @@ class Duplicates:
         order = (tagged & row_mask).view(np.int64)
         is_first = np.ones(rows.size, np.bool_)
         for part in np.array_split(repeats, 1 + repeats.size // 2048):  # a hash is a hint; the values decide
-            later, earlier = order[part], order[part - 1]
+            later = order[part]
+            earlier = order[part - 1]
             is_first[part] = target[later] != target[earlier]
             is_first[part[(matrix[later] != matrix[earlier]).nonzero()[0]]] = True
         return cls(order, is_first, weights)
@@ -58,9 +65,11 @@ class Duplicates:
         """
         assert np.abs(shares).max(initial=0) <= 1 + 1e-9, "clipping a share would change a proved model"
         counts = self._count[rows]
-        group, starts = np.repeat(np.arange(rows.size), counts), counts.cumsum() - counts
+        group = np.repeat(np.arange(rows.size), counts)
+        starts = counts.cumsum() - counts
         copies = self._order[ranges(self._start[rows], counts)]
-        weights, share = self._own_weights[copies], np.abs(shares)[group]
+        weights = self._own_weights[copies]
+        share = np.abs(shares)[group]
         parts = weights / self.weights[rows][group]  # each group's sum to 1, which keeps the running sum accurate
         before = parts.cumsum() - parts
         own = np.where(share == 1, 1.0, ((share - (before - before[starts][group])) / parts).clip(0, 1))

@@ -29,7 +29,8 @@ def row_keys(matrix: Matrix, threads: Threads | None = None) -> Array:
 def fingerprint(keys: Array, target: Array | None, weights: Array) -> str:
     """Of the scaled rows of positive weight, in order, with their targets as the solver saw them, and weights."""
     columns = (keys, weights) if target is None else (keys, weights, target.astype(np.float64) + 0.0)
-    digest, kept = hashlib.sha256(), slice(None) if weights.all() else weights > 0
+    digest = hashlib.sha256()
+    kept = slice(None) if weights.all() else weights > 0
     for column in columns:
         digest.update(np.ascontiguousarray(column[kept], column.dtype.newbyteorder("<")).data)
     return digest.hexdigest()[:32]

@@ -89,7 +89,8 @@ class Validation:
 
     def _folds(self, data: Prepared, strata: Array) -> list[Fold]:
         """A row of weight 0 is in no fold."""
-        plan, used = self.plan, data.weights > 0
+        plan = self.plan
+        used = data.weights > 0
         if isinstance(plan.folds, Sequence):
             folds = [Fold(training[used[training]], held_out[used[held_out]]) for training, held_out in plan.folds]
         elif plan.ordered:
@@ -124,7 +125,8 @@ class Validation:
         return rarer_class(source.target, source.weights) if self.plan.positive is None else self.plan.positive
 
     def _comparison(self, fold: Fold, answers: Answers) -> Comparison:
-        source, rows = self.study.source, fold.held_out
+        source = self.study.source
+        rows = fold.held_out
         assert source.target is not None
         weights = np.ones(rows.size) if source.weights is None else source.weights[rows]
         classes = 0 if source.classes is None else source.classes.size
@@ -161,7 +163,8 @@ class Validation:
 
     def evaluate(self, points: Iterable[Point], share: float = 1.0, patience: int | None = None) -> None:
         """Add a trial for each point that has none on this share of the rows. Raises OutOfTime at the deadline."""
-        paths, folds = defaultdict(list), range(len(self.study.folds))
+        paths = defaultdict(list)
+        folds = range(len(self.study.folds))
         for point in points:
             if (point, share) not in self._outcomes:
                 self._outcomes[point, share] = [None for _ in folds]

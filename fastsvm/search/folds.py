@@ -27,7 +27,8 @@ def bands(values: Array) -> Array:
 
 def make_folds(rows: Array, strata: Array, groups: Array | None, count: int, seed: int) -> list[Fold]:
     """Split `rows`, which index `strata` and `groups`. Rows of one group share a fold."""
-    rng, strata = np.random.default_rng(seed), strata[rows]
+    rng = np.random.default_rng(seed)
+    strata = strata[rows]
     groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
     units, unit = (rows.size, "row") if groups is None else (int(groups.max()) + 1, "group")
     if units < count:
@@ -90,9 +91,11 @@ def _apart_by_group(earlier: Array, held_out: Array, groups: Array | None) -> Fo
 
 def _place_groups(groups: Array, strata: Array, count: int, rng: np.random.Generator) -> Array:
     """Largest first, each group joins the fold that has the least of its strata, or else the fewest rows."""
-    sizes, totals = np.bincount(groups), np.bincount(strata)
+    sizes = np.bincount(groups)
+    totals = np.bincount(strata)
     members = np.split(strata[groups.argsort(kind="stable")], sizes.cumsum()[:-1])
-    loads, filled = np.zeros((totals.size, count)), np.zeros(count)  # a load is rows / the stratum's total squared
+    loads = np.zeros((totals.size, count))  # a load is rows / the stratum's total squared
+    filled = np.zeros(count)
     fold_of = np.empty(sizes.size, np.int64)
     for group in np.lexsort((rng.random(sizes.size), -sizes)):
         own = members[group]
@@ -107,6 +110,7 @@ def subsample(rows: Array, strata: Array, share: float, seed: int) -> Array:
     if share >= 1:
         return rows
     strata = strata[rows]
-    order, sizes = np.lexsort((np.random.default_rng(seed).random(rows.size), strata)), np.bincount(strata)
+    order = np.lexsort((np.random.default_rng(seed).random(rows.size), strata))
+    sizes = np.bincount(strata)
     places = np.arange(rows.size) - (sizes.cumsum() - sizes)[strata[order]]
     return np.sort(rows[order[places < np.maximum(share * sizes, LEAST_PER_STRATUM)[strata[order]]]])

@@ -12,18 +12,23 @@ from fastsvm.search.ranges import Axis
 from fastsvm.search.running import Meter
 
 GROWTH = 4  # of the rows, from rung to rung
-LEAST_ROWS, LEAST_PER_CLASS = 600, 100  # in the first rung
+LEAST_ROWS = 600  # in the first rung
+LEAST_PER_CLASS = 100  # likewise
 SURVIVORS = 3
-COARSE, FINE = 2, 1  # steps, in powers of 2
+COARSE = 2  # a step, in powers of 2
+FINE = 1
 # Good points lie along a ridge on which C rises as gamma falls, so those two diagonals count as neighbours.
 MOVES = ((-1, 0), (0, -1), (0, 1), (1, 0), (-1, 1), (1, -1))
 WORTHWHILE = 0.25  # of the score's standard error
-STEPS_PER_ROW, LEAST_STEPS = 300, 300_000  # a fit that needs more is given up; steps, unlike seconds, are repeatable
+# A fit that needs more steps is given up. Steps, unlike seconds, are repeatable.
+STEPS_PER_ROW = 300
+LEAST_STEPS = 300_000
 USUAL_POINTS = 11  # in a later rung, for the estimate of the time left
 
 
 def explore(validation: Validation, Cs: Axis, gammas: Axis) -> None:
-    points, shares = [Point(C, gamma) for C in Cs.values for gamma in gammas.values], _shares(validation)
+    points = [Point(C, gamma) for C in Cs.values for gamma in gammas.values]
+    shares = _shares(validation)
     points += [Point(Cs.values[0], gamma) for gamma in gammas.scouts]
     for rung, share in enumerate(shares):
         fits = USUAL_POINTS * len(validation.study.folds)
@@ -47,7 +52,8 @@ def _shares(validation: Validation) -> list[float]:
 
 def _climb(validation: Validation, Cs: Axis, gammas: Axis, step: int, share: float, patience: int) -> None:
     while ranking := validation.ranking(share):
-        best, (C, gamma) = ranking[0], ranking[0].point
+        best = ranking[0]
+        (C, gamma) = ranking[0].point
         neighbours = [Point(Cs.step(C, step * up), gammas.step(gamma, step * right)) for up, right in MOVES]
         validation.evaluate(neighbours, share, patience)
         new = validation.ranking(share)[0]

@@ -71,10 +71,12 @@ def split(source: Source, training: Array, held_out: Array, precomputed: bool) -
         return None if source.weights is None else source.weights[rows]
 
     if isinstance(source, TrainingData):
-        own, rest = source.matrix[training], source.matrix[held_out]
+        own = source.matrix[training]
+        rest = source.matrix[held_out]
         data = replace(source, matrix=own, target=source.target[training], weights=weights(training), rows=None)
         if precomputed:  # its columns are rows too
-            rest, own = rest.take(training, axis=1), own.take(training, axis=1)
+            rest = rest.take(training, axis=1)
+            own = own.take(training, axis=1)
             data = replace(data, matrix=own, encoding=Encoding.numeric(training.size, None, False))
     else:
         data = TrainingData.of(source, training)

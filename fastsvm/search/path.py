@@ -60,7 +60,8 @@ class PathTrainer(Trainer):
     def fit_batch(
         self, batch: Batch, formulation: Formulation, start: Start | None, memory: float, threads: Threads
     ) -> Fitted:
-        key, settings = int(batch[0]), formulation.settings
+        key = int(batch[0])
+        settings = formulation.settings
         if key in self.final_since:
             return self.last_two[key][-1][1]
         fitted = super().fit_batch(batch, formulation, start, memory, threads)

@@ -18,8 +18,10 @@ from fastsvm.search.plan import Plan
 from fastsvm.settings import Settings
 
 # The first values, as powers of 2 times the centre. Dot-product kernels grow without bound, and are slow at large C.
-RADIAL_CS, RADIAL_GAMMAS = (-2, 0, 2, 4, 6), (-4, -2, 0, 2, 4)
-PRODUCT_CS, PRODUCT_GAMMAS = (-4, -2, 0, 2, 4), (-4, -2, 0)
+RADIAL_CS = (-2, 0, 2, 4, 6)
+RADIAL_GAMMAS = (-4, -2, 0, 2, 4)
+PRODUCT_CS = (-4, -2, 0, 2, 4)
+PRODUCT_GAMMAS = (-4, -2, 0)
 SCOUTS = (6, 8)  # a pattern finer than all the first gammas leaves no slope to climb; these find it
 REACH = 16  # the furthest from the centre that a range widens, in powers of 2
 SAMPLE = 1000  # rows that typical distances and norms are measured on

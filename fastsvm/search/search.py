@@ -29,7 +29,8 @@ class Search(Validation):
         self, source: Source, settings: Settings, plan: Plan, job: Job, workers: Workers | None = None
     ) -> None:
         plan.metric_for(settings.task)
-        self.settings, self.parameters = settings, tuned_parameters(settings, plan)
+        self.settings = settings
+        self.parameters = tuned_parameters(settings, plan)
         super().__init__(source, settings, plan, job, workers)
         self.Cs, self.gammas = axes(source, settings, plan)
         self.status = "interrupted"  # until `run` says complete or time_limit
@@ -79,7 +80,8 @@ class Search(Validation):
 
     def warnings(self) -> list[str]:
         """Why the choice may not be the best one."""
-        best, messages = self.best, []
+        best = self.best
+        messages = []
         if self.status == "time_limit":
             outcome = f"after {counted(len(self.trials), 'trial')}" if best else "before any score, so nothing is tuned"
             messages.append(f"The time limit ended the search {outcome}.")

@@ -62,7 +62,8 @@ class Outcome(NamedTuple):
 
 def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
     """One for each C, as it is ready."""
-    began, (training, held_out) = work_clock(), study.folds[task.fold]
+    began = work_clock()
+    (training, held_out) = study.folds[task.fold]
     settings = replace(study.settings, C=task.Cs[0], gamma=task.gamma)
     if task.patience and not 0 <= settings.max_iter < task.patience:
         settings = replace(settings, max_iter=task.patience)
@@ -108,9 +109,11 @@ class Trial:
     @classmethod
     def of(cls, point: Point, share: float, folds: Sequence[Outcome]) -> "Trial":
         statuses, scores, _, supports, seconds, errors = zip(*folds, strict=True)
-        status, error = max(statuses, key=STATUSES.index), next(filter(None, errors), None)
+        status = max(statuses, key=STATUSES.index)
+        error = next(filter(None, errors), None)
         defined = [score for score in scores if math.isfinite(score) and status not in ("skipped", "failed")]
         if not defined and status not in ("skipped", "failed"):
-            status, error = "failed", "The metric is undefined in every fold. Use fewer folds, or another metric."
+            status = "failed"
+            error = "The metric is undefined in every fold. Use fewer folds, or another metric."
         score, deviation = (float(np.mean(defined)), float(np.std(defined))) if defined else (math.nan, math.nan)
         return cls(point, share, status, score, deviation, scores, sum(supports) / len(folds), sum(seconds), error)

@@ -55,7 +55,9 @@ def convert(source: str, output: str, range_file: str | None, decide: str | None
         model, saved, notes = _export(source, output, range_file)
     else:
         model, saved, notes = _import(source, output, range_file, decide)
-    report, form, kernel = model.report, model.settings.formulation, model.kernel.name
+    report = model.report
+    form = model.settings.formulation
+    kernel = model.kernel.name
     if as_json:
         sizes = {"n_features": report.n_features, "n_support": model.machines.vector_count}
         show_json({"formulation": form, "kernel": kernel, **sizes, "saved": saved, "notes": notes})
@@ -90,10 +92,12 @@ def _export(source: str, output: str, range_file: str | None) -> tuple["Model", 
     check_writable(output, [source])
     from fastsvm.convert.libsvm_export import export_model
 
-    model, range_path = open_model(source), range_file or f"{output}.range"
+    model = open_model(source)
+    range_path = range_file or f"{output}.range"
     predict = "svm-predict -b 1 " if model.settings.decide == "probable" else "svm-predict "
     if model.scaling is None:
-        saved, usage = [output], f"Predict with: {predict}DATA {shlex.quote(output)} PREDICTIONS"
+        saved = [output]
+        usage = f"Predict with: {predict}DATA {shlex.quote(output)} PREDICTIONS"
         extra = [] if range_file is None else ["The model is not scaled, so it needs no range file."]
         if os.path.exists(range_path):
             extra.append(f"{range_path} is from another model. Do not scale this one's data with it.")
@@ -101,6 +105,7 @@ def _export(source: str, output: str, range_file: str | None) -> tuple["Model", 
         if os.path.realpath(range_path) == os.path.realpath(output):
             raise SettingsError("--range and OUT need different files.")
         check_writable(range_path, [source])
-        saved, usage = [output, range_path], f"Then predict with: {predict}SCALED {shlex.quote(output)} PREDICTIONS"
+        saved = [output, range_path]
+        usage = f"Then predict with: {predict}SCALED {shlex.quote(output)} PREDICTIONS"
         extra = [f"Scale the data first: svm-scale -r {shlex.quote(range_path)} DATA > SCALED"]
     return model, saved, [*export_model(model, output, range_path), *extra, usage]

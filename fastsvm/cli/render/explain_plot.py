@@ -52,14 +52,18 @@ def draw(findings: Findings, path: str, threads: int | None) -> None:
 
 def _points(findings: Findings) -> tuple[Array, Array | None, Array]:
     """The points to draw, their targets, and which are support vectors. Without a file, those are all there is."""
-    model, rows = findings.model, findings.rows
+    model = findings.model
+    rows = findings.rows
     if rows is None:
-        points, scaling = dense(model.machines.vectors), model.scaling
+        points = dense(model.machines.vectors)
+        scaling = model.scaling
         points = points if scaling is None else points / scaling.factor + scaling.offset
         target = None if model.is_regression else model.machines.vector_classes
         is_vector = np.ones(len(points), bool)
     else:
-        points, target, is_vector = rows.points, rows.target, np.zeros(rows.numbers.size, bool)
+        points = rows.points
+        target = rows.target
+        is_vector = np.zeros(rows.numbers.size, bool)
         if findings.audit is not None:
             is_vector[findings.audit.vectors] = True
     shown = sample(len(points))
@@ -84,9 +88,12 @@ def _feature_names(model: Model) -> list[str]:
 
 
 def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
-    model, (points, target, is_vector) = findings.model, _points(findings)
-    across, up = _span(points[:, 0]), _span(points[:, 1])
-    grid, size = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), dot_size(len(points))
+    model = findings.model
+    (points, target, is_vector) = _points(findings)
+    across = _span(points[:, 0])
+    up = _span(points[:, 1])
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    size = dot_size(len(points))
     if target is None or model.is_regression:
         values = model.decision_function(grid, threads).reshape(GRID, GRID)
         surface = ax.contourf(across, up, values, 14, alpha=0.75)
@@ -108,7 +115,8 @@ def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
 
 def _grid_margins(model: Model, grid: Array, threads: int | None) -> tuple[Array, Array]:
     """At each point the class that the scores choose, and its margin against its closest rival."""
-    codes, margins = [], []
+    codes = []
+    margins = []
     for start in range(0, len(grid), model.batch_rows):
         scores = model.machine_scores(grid[start : start + model.batch_rows], threads)
         winners = classes_by_score(model, scores)
@@ -140,9 +148,11 @@ def _regions(ax: Any, model: Model, across: Array, up: Array, codes: Array, marg
 
 
 def _curve(ax: Any, findings: Findings, threads: int | None) -> None:
-    model, (points, target, is_vector) = findings.model, _points(findings)
+    model = findings.model
+    (points, target, is_vector) = _points(findings)
     across = _span(points[:, 0])
-    values, epsilon = model.decision_function(across[:, None], threads), tube(model)
+    values = model.decision_function(across[:, None], threads)
+    epsilon = tube(model)
     dots = np.column_stack([points, np.asarray(target)])
     ax.scatter(*dots.T, s=dot_size(len(dots)), color=COLOURS[0], linewidths=0, **legend_entry("row"))
     ax.plot(across, values, color=INK, linewidth=1.2, **legend_entry("prediction"))
@@ -154,12 +164,15 @@ def _curve(ax: Any, findings: Findings, threads: int | None) -> None:
 
 
 def _distribution(ax: Any, findings: Findings) -> None:
-    model, table, rows = findings.model, findings.table, findings.rows
+    model = findings.model
+    table = findings.table
+    rows = findings.rows
     assert table is not None and rows is not None
     labels = [plain(label) for label in model.labels]
     values = table["residual" if model.is_regression else "functional_margin"]
     if model.is_regression:
-        marks, name = [-tube(model), tube(model)] if tube(model) > 0 else [], f"{target_name(model)} - prediction"
+        marks = [-tube(model), tube(model)] if tube(model) > 0 else []
+        name = f"{target_name(model)} - prediction"
     else:
         marks, name = ([1.0], "functional margin y f(x)") if labels else ([], "score; outliers are below 0")
     if len(labels) > 3:

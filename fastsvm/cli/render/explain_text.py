@@ -35,7 +35,8 @@ DEMANDS = {
 
 
 def explanation_lines(findings: Findings, top: int) -> list[str]:
-    model, machines = findings.model, findings.machines
+    model = findings.model
+    machines = findings.machines
     sections = [describe(model)]
     sections += _one_machine(model, machines[0], top) if len(machines) == 1 else _many_machines(findings, top)
     if findings.table is not None:
@@ -61,7 +62,12 @@ def _shown(order: Array, top: int) -> Array:
     return order[:top] if order.size > top else np.sort(order)
 
 
-def _listing(title: str, columns: dict[str, Sequence[object] | Array], order: Array, top: int) -> list[str]:
+def _listing(
+    title: str, ordering: str, columns: dict[str, Sequence[object] | Array], order: Array, top: int
+) -> list[str]:
+    """`ordering` joins the title where the list is cut, since only then is it sorted."""
+    if order.size > top:
+        title += ordering
     lines = [[column[at] for column in columns.values()] for at in _shown(order, top)]
     return _cut_table(title, list(columns), lines, order.size)
 
@@ -75,7 +81,8 @@ def _cut_table(title: str, names: list[str], lines: list[list[object]], count: i
 
 
 def _one_machine(model: Model, machine: Explanation, top: int) -> list[list[str]]:
-    task, plane = model.settings.task, machine.hyperplane
+    task = model.settings.task
+    plane = machine.hyperplane
     score = f"sum of coefficient * K(vector, x) {_term(machine.b)}" if plane is None else _equation(machine, plane, top)
     facts = [("Prediction" if model.is_regression else "Score", f"f(x) = {score}")]
     if not model.is_regression:
@@ -86,8 +93,9 @@ def _one_machine(model: Model, machine: Explanation, top: int) -> list[list[str]
     facts += [("b", _figure(machine.b)), (name, "unknown" if math.isnan(machine.margin_width) else width)]
     sections = [table(facts, left=2)]
     if plane is not None:
-        title = f"w, {hyperplane_units(model)}" + ", most influential first" * (plane.w.size > top)
-        sections.append(_listing(title, {"column": plane.features, "w": plane.w}, _by_size(plane.influence), top))
+        title = f"w, {hyperplane_units(model)}"
+        columns = {"column": plane.features, "w": plane.w}
+        sections.append(_listing(title, ", most influential first", columns, _by_size(plane.influence), top))
     return [*sections, _vectors(model, machine, top)]
 
 
@@ -119,13 +127,12 @@ def _vectors(model: Model, machine: Explanation, top: int) -> list[str]:
     if machine.at_bound is not None and formulation_of(model.settings).has_bounds:
         columns["at bound"] = np.where(machine.at_bound, "yes", "no")
         title += f", {machine.at_bound.sum():,} at the bound"
-    return _listing(
-        title + "; largest alpha first" * (machine.support.size > top), columns, _by_size(machine.alpha), top
-    )
+    return _listing(title, "; largest alpha first", columns, _by_size(machine.alpha), top)
 
 
 def _many_machines(findings: Findings, top: int) -> list[list[str]]:
-    model, count = findings.model, len(findings.machines)
+    model = findings.model
+    count = len(findings.machines)
     numbers = _shown(_by_size(-findings.machines.margin_widths), top).tolist()
     machines = [findings.machines[number] for number in numbers]
     names = ["classes", "vectors", "b", "margin width"]
@@ -158,16 +165,18 @@ def _shared_vectors(model: Model, top: int) -> list[str]:
         _kind(model): np.count_nonzero(alpha, axis=1),
         "largest alpha": alpha.max(axis=1),
     }
-    return _listing(counted(order.size, "support vector"), columns, _by_size(alpha.sum(axis=1)), top)
+    title = counted(order.size, "support vector")
+    return _listing(title, "; largest total alpha first", columns, _by_size(alpha.sum(axis=1)), top)
 
 
 def _rows(findings: Findings, columns: dict[str, Array], top: int) -> list[str]:
-    task, count = findings.model.settings.task, columns["row"].size
+    task = findings.model.settings.task
+    count = columns["row"].size
     roles = ", ".join(f"{n:,} {ROLE_PHRASES[task].get(role, role)}" for role, n in findings.role_counts.items())
     title = counted(count, "row" if findings.audit is None else "training row") + (roles and f": {roles}")
     order = _by_size(np.abs(columns["residual"]) if "residual" in columns else -columns["functional_margin"])
     shown = {name.replace("_", " "): column for name, column in columns.items() if name != "score"}
-    return _listing(title + "; worst first" * (count > top), dict(shown), order, top)
+    return _listing(title, "; worst first", dict(shown), order, top)
 
 
 def _proof(model: Model, optimality: Optimality) -> list[str]:

@@ -85,8 +85,10 @@ def _places(axis: Any, trials: list["Trial"], name: str) -> list[int]:
 def _map(panel: Any, search: "Search", trials: list["Trial"], names: list[str]) -> None:
     import numpy as np
 
-    xs, ys = _places(panel.xaxis, trials, names[0]), _places(panel.yaxis, trials, names[1])
-    scores, best = np.full((max(ys) + 1, max(xs) + 1), np.nan), search.ranking(trials[0].share)[0]
+    xs = _places(panel.xaxis, trials, names[0])
+    ys = _places(panel.yaxis, trials, names[1])
+    scores = np.full((max(ys) + 1, max(xs) + 1), np.nan)
+    best = search.ranking(trials[0].share)[0]
     scores[ys, xs] = [trial.score for trial in trials]
     # The colours span the better three quarters, or a few hopeless points would make all the others look alike.
     ends = search.sign * np.nanquantile(search.sign * scores, [0.25, 1])
@@ -95,15 +97,19 @@ def _map(panel: Any, search: "Search", trials: list["Trial"], names: list[str]) 
     panel.figure.colorbar(image, ax=panel, extend="min" if search.sign > 0 else "max")
     for x, y, trial in zip(xs, ys, trials, strict=True):
         is_dark = not math.isnan(trial.score) and image.to_rgba(trial.score)[1] < 0.6
-        text = trial.status if math.isnan(trial.score) else f"{trial.score:#.4g}" if len(trials) <= LABELLED else ""
-        text = text.replace("e+0", "e")
+        text = ""
+        if math.isnan(trial.score):
+            text = trial.status
+        elif len(trials) <= LABELLED:
+            text = f"{trial.score:#.4g}".replace("e+0", "e")
         panel.text(x, y, text, ha="center", va="center", size=7, color="white" if is_dark else "black")
         if trial is best:
             panel.plot(x + np.array([-1, 1, 1, -1, -1]) / 2, y + np.array([-1, -1, 1, 1, -1]) / 2, "r", clip_on=False)
 
 
 def _curve(panel: Any, search: "Search", trials: list["Trial"], names: list[str]) -> None:
-    xs, best = _places(panel.xaxis, trials, names[0]), search.ranking(trials[0].share)[0]
+    xs = _places(panel.xaxis, trials, names[0])
+    best = search.ranking(trials[0].share)[0]
     line = sorted((x, trial.score, trial.deviation) for x, trial in zip(xs, trials, strict=True))
     panel.errorbar(*zip(*line, strict=True), marker="o", capsize=3, label="mean and s.d. of the folds")
     panel.plot(xs[trials.index(best)], best.score, "ro", markersize=12, fillstyle="none", label="best")

@@ -118,7 +118,8 @@ class _Driver:
 
     def _first_beta(self) -> Array:
         """With many columns, coordinate descent usually finishes before a Newton system could be factored."""
-        features, problem = self.features, self.problem
+        features = self.features
+        problem = self.problem
         stored_values = problem.samples.size * features.entries
         is_wide = features.width > MOST_FACTORED or features.width**3 > FACTORING_PER_ENTRY * stored_values
         is_svc_or_svr = problem.sums_to_zero and problem.is_hinge

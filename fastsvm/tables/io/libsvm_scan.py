@@ -71,7 +71,8 @@ def _plain_value(text: Array, at: int) -> tuple[int, float]:
     negative = text[at] == MINUS
     start = at + 1 if negative or text[at] == PLUS else at
     at, number = _digits(text, start, 0)
-    digits, places = at - start, 0
+    digits = at - start
+    places = 0
     if text[at] == POINT:
         start = at + 1
         at, number = _digits(text, start, number)
@@ -109,7 +110,9 @@ def scan(text: Array, max_index: int, out: Buffers) -> tuple[int, int, int]:
                 out.row_lines[rows] = line
                 rows += 1
                 out.row_ends[rows] = entries
-            at, line, in_row = at + 1, line + 1, False
+            at = at + 1
+            line = line + 1
+            in_row = False
         elif byte == SPACE or byte == TAB:  # noqa: SIM109
             at += 1
         elif byte == HASH:
@@ -120,7 +123,8 @@ def scan(text: Array, max_index: int, out: Buffers) -> tuple[int, int, int]:
             if stop < 0:
                 return rows, hard, at
             _append(text, at, stop, out.label_bytes, out.label_ends, rows)
-            at, in_row = stop, True
+            at = stop
+            in_row = True
         elif byte == Q and text[at + 1] == I and text[at + 2] == D and text[at + 3] == COLON:
             at = _word_end(text, at)
         else:
@@ -132,6 +136,7 @@ def scan(text: Array, max_index: int, out: Buffers) -> tuple[int, int, int]:
                 out.hard_entries[hard] = entries
                 _append(text, colon + 1, at, out.hard_bytes, out.hard_ends, hard)
                 hard += 1
-            out.indices[entries], out.values[entries] = index, value
+            out.indices[entries] = index
+            out.values[entries] = value
             entries += 1
     return rows, hard, -1

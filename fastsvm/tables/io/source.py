@@ -155,7 +155,8 @@ class _Rejoined(io.RawIOBase):
     """`stream` with the bytes already taken from it put back. Closing this leaves `stream` open."""
 
     def __init__(self, start: bytes, stream: Any) -> None:
-        self._start, self._stream = io.BytesIO(start), stream
+        self._start = io.BytesIO(start)
+        self._stream = stream
 
     def readable(self) -> bool:
         return True
