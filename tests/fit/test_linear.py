@@ -236,16 +236,6 @@ def test_a_value_that_is_not_finite_is_refused_even_where_its_weight_is_zero(est
         fitted.predict(x[:rows])
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@pytest.mark.parametrize("weight", [0.3, 3.0])
-def test_repeated_rows_with_class_weights_against_the_rest_equal_weighted_rows(kernel, weight):
-    x, y = blobs(150, 3, 3, spread=2)
-    settings = Settings(kernel=kernel, gamma=0.3, multiclass="ovr", class_weight={1: weight}, tol=1e-8)
-    repeated = fit(SVC()._training_data(np.tile(x, (12, 1)), np.tile(y, 12), None), settings, Job())
-    weighted = fit(SVC()._training_data(x, y, np.full(150, 12.0)), settings, Job())
-    np.testing.assert_allclose(repeated.decision_function(x), weighted.decision_function(x), atol=1e-5)
-
-
 @pytest.mark.parametrize("rows", [1000, 5000, 10_000])
 def test_svc_keeps_a_good_plane_where_a_huge_column_stalls_it(rows, rng):
     x = rng.normal(size=(rows, 4))

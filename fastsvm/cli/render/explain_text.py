@@ -94,7 +94,7 @@ def _one_machine(model: Model, machine: Explanation, top: int) -> list[list[str]
     sections = [table(facts, left=2)]
     if plane is not None:
         title = f"w, {hyperplane_units(model)}"
-        columns = {"column": plane.features, "w": plane.w}
+        columns: dict[str, Sequence[object] | Array] = {"column": plane.features, "w": plane.w}
         sections.append(_listing(title, ", most influential first", columns, _by_size(plane.influence), top))
     return [*sections, _vectors(model, machine, top)]
 
