@@ -1,7 +1,7 @@
 """The options of train and tune, checked before any data is read and without NumPy."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -109,14 +109,7 @@ class Request:
 
         defaults = word_defaults(dataset, self._options, self.kernels, self._leaves_kernel)
         dataset.notes.extend(defaults.notes)
-        return [self._with_default_loss(Settings(**given | defaults.for_kernel(kernel))) for kernel in self.kernels]
-
-    def _with_default_loss(self, settings: Settings) -> Settings:
-        """Against the rest, the hinge's best plane is often w = 0. Among such, rounding would pick the class."""
-        is_linear_c_svc = settings.kernel == "linear" and settings.formulation == "C-SVC"
-        if is_linear_c_svc and settings.multiclass == "ovr" and "loss" not in self._options:
-            return replace(settings, loss="squared-hinge")
-        return settings
+        return [Settings(**given | defaults.for_kernel(kernel)) for kernel in self.kernels]
 
     @property
     def _leaves_kernel(self) -> bool:

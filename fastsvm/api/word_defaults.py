@@ -1,4 +1,4 @@
-"""Defaults for text and word counts, which those for measurements would serve badly. docs/text.md has the figures."""
+"""Defaults for text and word counts, and the loss that goes with linear ovr. docs/text.md has the figures."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -49,13 +49,16 @@ def word_defaults(
         if dataset.text_columns and has_measurements:
             notes.append("Chose the linear kernel, which suits text. tune --kernel linear,rbf compares it with rbf.")
     has_words = is_tfidf or bool(dataset.text_columns)
-    return Defaults(settings, _linear_settings(dataset, options) if has_words else {}, notes)
+    is_against_the_rest = options.get("multiclass") == "ovr"
+    return Defaults(settings, _linear_settings(dataset, options) if has_words or is_against_the_rest else {}, notes)
 
 
 def _linear_settings(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
-    if dataset.classes is None or "nu" in options or options.get("hard_margin"):
+    """The squared hinge is as accurate on words, and solved sooner. Against the rest, the hinge often has w = 0."""
+    is_hard = options.get("hard_margin") or np.array_equal(options.get("C", 1), np.inf)
+    if dataset.classes is None or "nu" in options or is_hard:
         return {}
-    settings = {"loss": options.get("loss", "squared-hinge")}  # as accurate on words, and solved sooner
+    settings = {"loss": options.get("loss", "squared-hinge")}
     if dataset.classes.size > 2:  # a pair of classes has too few rows for so many words
         settings["multiclass"] = options.get("multiclass", "ovr")
     return settings

@@ -255,3 +255,9 @@ def test_a_middle_class_against_the_rest_gets_the_squared_hinge_or_a_warning(rng
     assert fastsvm.train(table, kernel="linear", multiclass="ovr").settings.loss == "squared-hinge"
     with pytest.warns(UserWarning, match="the same score for '1':"):
         fastsvm.train(table, kernel="linear", multiclass="ovr", loss="hinge")
+
+
+def test_a_hard_margin_against_the_rest_keeps_its_loss():
+    table = pd.DataFrame({"a": [0.0, 5.5, 0.5], "b": [0.5, 0.0, 5.5], "label": ["p", "q", "r"]})
+    model = fastsvm.train(pd.concat([table] * 3), kernel="linear", multiclass="ovr", C=np.inf)
+    assert model.settings.formulation == "hard-margin SVC"
