@@ -5,16 +5,23 @@ from typing import Any
 import numpy as np
 
 from fastsvm.arrays import Matrix, is_sparse
+from fastsvm.kernels.function import Kernel
 from fastsvm.model.model import Model
+from fastsvm.settings import Settings
 from fastsvm.wording import listed
 
 SAMPLE = 256  # rows
 FLAT = 0.02  # scores that spread less are nearly constant, since the margins lie at -1 and 1
 
 
-def sample_of(matrix: Any) -> Matrix | None:
-    """A copy, since a fit may scale the matrix in place. None where the rows are on a cluster."""
-    if not isinstance(matrix, np.ndarray) and not is_sparse(matrix):
+def _may_be_flat(settings: Settings) -> bool:
+    return settings.task == "classify" and settings.loss == "hinge" and Kernel.of(settings).has_hyperplane
+
+
+def sample_of(matrix: Any, candidates: list[Settings]) -> Matrix | None:
+    """A copy, since a fit may scale the matrix in place. None where no candidate needs it, or it is on a cluster."""
+    is_here = isinstance(matrix, np.ndarray) or is_sparse(matrix)
+    if not is_here or not any(map(_may_be_flat, candidates)):
         return None
     return matrix[:: max(1, matrix.shape[0] // SAMPLE)].copy()
 
@@ -22,9 +29,8 @@ def sample_of(matrix: Any) -> Matrix | None:
 def flat_score_warnings(model: Model, rows: Matrix | None) -> list[str]:
     """`rows` are unscaled. A flat pair among many classes only votes for its larger class, which is no fault."""
     machines = model.machines
-    is_linear_hinge = model.kernel.has_hyperplane and model.settings.loss == "hinge"
     has_many_pairs = machines.are_pairs and machines.count > 1
-    if rows is None or model.classes is None or not is_linear_hinge or has_many_pairs:
+    if rows is None or not _may_be_flat(model.settings) or has_many_pairs:
         return []
     is_flat = np.ptp(model.machine_scores(rows), axis=0) < FLAT
     if not is_flat.any():

@@ -81,7 +81,7 @@ class Training:
             rows = TrainingData.of(dataset, counts=counts)
             del dataset  # without a judge, the matrix is all that a long fit needs
             release_freed_memory()
-            sample = sample_of(rows.matrix)
+            sample = sample_of(rows.matrix, settings)
             model = self.tuning.best.refit(rows) if self.tuning else fit_rows(rows, settings[0])
             self._fit_warnings = flat_score_warnings(model, sample)
             if self.judge:
