@@ -192,3 +192,9 @@ def test_packed_targets_are_not_kept_past_their_budget(rng, monkeypatch):
     )
     gram.sums(np.arange(900), np.arange(200), np.ones(200), np.float32, threads)
     assert not gram.packed_targets.slabs
+
+
+def test_row_keys_are_the_same_in_blocks_on_threads(rng, monkeypatch):
+    monkeypatch.setattr("fastsvm.preprocess.fingerprint.BLOCK_VALUES", 70)
+    x = rng.normal(size=(103, 6))
+    assert row_keys(x, Threads(3)).tolist() == row_keys(x).tolist()

@@ -13,6 +13,7 @@ import pytest
 from fastsvm.errors import DataError, ModelError
 from fastsvm.preprocess.encoding import Encoding
 from fastsvm.preprocess.scaling import default_method
+from fastsvm.tables.columns.features import learn_column
 from fastsvm.tables.counts import Counts
 from fastsvm.tables.dataset import read_dataset
 from fastsvm.tables.io.output import label_column
@@ -221,3 +222,10 @@ def test_parquet_folder(tmp_path):
 def test_damaged_encoding(change):
     with pytest.raises(ModelError):
         Encoding.from_json(Encoding.numeric(2, ["a", "b"]).to_json() | change)
+
+
+@pytest.mark.parametrize("count", [25_000, 25_001])
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_the_median_of_a_long_column_with_gaps_is_numpys(count, decimals, rng):
+    numbers = rng.permutation(np.append(rng.normal(size=count).round(decimals), np.full(500, np.nan)))
+    assert learn_column("x", numbers, None).fills == (np.nanmedian(numbers),)
