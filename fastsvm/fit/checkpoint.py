@@ -80,7 +80,7 @@ class Checkpoint:
         """Start the problem from its stored beta, if it has one."""
         if name not in self._stored:
             return
-        (variables, betas) = self._stored[name]
+        variables, betas = self._stored[name]
         beta = np.zeros(problem.samples.size)
         if (variables < beta.size).all():
             beta[variables] = betas

@@ -53,7 +53,7 @@ def _shares(validation: Validation) -> list[float]:
 def _climb(validation: Validation, Cs: Axis, gammas: Axis, step: int, share: float, patience: int) -> None:
     while ranking := validation.ranking(share):
         best = ranking[0]
-        (C, gamma) = ranking[0].point
+        C, gamma = best.point
         neighbours = [Point(Cs.step(C, step * up), gammas.step(gamma, step * right)) for up, right in MOVES]
         validation.evaluate(neighbours, share, patience)
         new = validation.ranking(share)[0]

@@ -63,7 +63,7 @@ class Outcome(NamedTuple):
 def outcomes(study: Study, task: Task, threads: Threads) -> Iterator[Outcome]:
     """One for each C, as it is ready."""
     began = work_clock()
-    (training, held_out) = study.folds[task.fold]
+    training, held_out = study.folds[task.fold]
     settings = replace(study.settings, C=task.Cs[0], gamma=task.gamma)
     if task.patience and not 0 <= settings.max_iter < task.patience:
         settings = replace(settings, max_iter=task.patience)

@@ -89,7 +89,7 @@ def _feature_names(model: Model) -> list[str]:
 
 def _plane(ax: Any, findings: Findings, threads: int | None) -> None:
     model = findings.model
-    (points, target, is_vector) = _points(findings)
+    points, target, is_vector = _points(findings)
     across = _span(points[:, 0])
     up = _span(points[:, 1])
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
@@ -149,7 +149,7 @@ def _regions(ax: Any, model: Model, across: Array, up: Array, codes: Array, marg
 
 def _curve(ax: Any, findings: Findings, threads: int | None) -> None:
     model = findings.model
-    (points, target, is_vector) = _points(findings)
+    points, target, is_vector = _points(findings)
     across = _span(points[:, 0])
     values = model.decision_function(across[:, None], threads)
     epsilon = tube(model)

@@ -84,7 +84,7 @@ def _conjugate_gradients(
 ) -> Array:
     """For more columns than can be factored. It may stop early, and still gives a direction of descent.
 
-    The diagonal is the preconditioner, since a common word's column weighs thousands of times a rare one's.
+    With many rows the diagonal is the preconditioner, since a common word's column far outweighs a rare one's.
     """
     diagonal = np.ones(penalty.size)
     if rates.size >= LEAST_ROWS_TO_PRECONDITION * penalty.size:

@@ -110,8 +110,8 @@ def scan(text: Array, max_index: int, out: Buffers) -> tuple[int, int, int]:
                 out.row_lines[rows] = line
                 rows += 1
                 out.row_ends[rows] = entries
-            at = at + 1
-            line = line + 1
+            at += 1
+            line += 1
             in_row = False
         elif byte == SPACE or byte == TAB:  # noqa: SIM109
             at += 1
