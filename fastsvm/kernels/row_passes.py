@@ -12,7 +12,8 @@ from numba.extending import overload
 from fastsvm.arrays import LINE_BYTES, Array
 from fastsvm.kernels.tile.dense import DenseRows, difference
 from fastsvm.kernels.tile.sparse import SparseRows
-from fastsvm.kernels.tile.vectors import broadcast, fma, lanes, load, prefetch, store
+from fastsvm.kernels.tile.stacks import STACK_HEIGHT, broadcast_stack, load_stack, store_stack, zero_stack
+from fastsvm.kernels.tile.vectors import fma, lanes, load, prefetch
 from fastsvm.runtime.compiling import PART_OPTIONS, REORDERED_SUMS, inner
 from fastsvm.runtime.parallel_loops import shared
 
@@ -201,19 +202,9 @@ def add_products(left: Array, right: Array, count: int, first: int, out: Array) 
     size = out.shape[1]
     step = lanes(out)
     for column in range(first, size, step):
-        for row in range(first, column + step, 4):
+        for row in range(first, column + step, STACK_HEIGHT):
             at = row * size + column
-            a = load(out, at)
-            b = load(out, at + size)
-            c = load(out, at + 2 * size)
-            d = load(out, at + 3 * size)
+            sums = load_stack(out, at, size, zero_stack(out))
             for term in range(0, count * size, size):
-                values = load(right, term + column)
-                a = fma(broadcast(left, term + row), values, a)
-                b = fma(broadcast(left, term + row + 1), values, b)
-                c = fma(broadcast(left, term + row + 2), values, c)
-                d = fma(broadcast(left, term + row + 3), values, d)
-            store(out, at, a)
-            store(out, at + size, b)
-            store(out, at + 2 * size, c)
-            store(out, at + 3 * size, d)
+                sums = fma(broadcast_stack(left, term + row, 1, sums), load(right, term + column), sums)
+            store_stack(out, at, size, sums)

@@ -13,11 +13,12 @@ import numpy as np
 from fastsvm.arrays import Array
 from fastsvm.kernels.lazy import LazyRows, fetch_row
 from fastsvm.kernels.tile.vectors import (
+    first_half,
     fma,
     lane_numbers,
     lanes,
     largest,
-    load,
+    load_half,
     maximum,
     minimum,
     smallest,
@@ -59,7 +60,8 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, past: Array, lazy: L
     when there is no room for another row.
     """
     size = table.shape[1]
-    width = -(-size // lanes(work)) * lanes(work)
+    step = lanes(work) // 2
+    width = -(-size // step) * step
     _fill_work(table, goal.rho, work, width)
     for at in range(size):
         work[DIAGONAL * width + at] = gram[at, at] if lazy is None else diagonal[at]
@@ -135,6 +137,12 @@ def _set_masks(table: Array, at: int, work: Array, width: int) -> None:
 
 
 @inner
+def _half_splat(work: Array, value: float) -> Any:
+    """The scans go by half vectors, so that their running values stay in registers."""
+    return first_half(splat(work, value))
+
+
+@inner
 def _update_and_scan(
     gram: Array, work: Array, width: int, row_i: int, row_j: int, amount: float, group: int
 ) -> tuple[float, int]:
@@ -143,19 +151,21 @@ def _update_and_scan(
     Returns the group's violation, and its variable with the highest error that can fall.
     """
     stride = gram.shape[1]
-    amounts = splat(work, amount)
-    highest = splat(work, -np.inf)
-    lowest = splat(work, np.inf)
-    places = best_places = lane_numbers(work)
-    for at in range(0, width, lanes(work)):
-        errors = fma(amounts, load(gram, row_j * stride + at) - load(gram, row_i * stride + at), load(work, at))
+    step = lanes(work) // 2
+    amounts = _half_splat(work, amount)
+    highest = _half_splat(work, -np.inf)
+    lowest = _half_splat(work, np.inf)
+    places = best_places = first_half(lane_numbers(work))
+    for at in range(0, width, step):
+        change = load_half(gram, row_j * stride + at) - load_half(gram, row_i * stride + at)
+        errors = fma(amounts, change, load_half(work, at))
         store(work, at, errors)
-        falling = errors - load(work, (FALL_MASK + 2 * group) * width + at)
-        rising = errors + load(work, (RISE_MASK + 2 * group) * width + at)
+        falling = errors - load_half(work, (FALL_MASK + 2 * group) * width + at)
+        rising = errors + load_half(work, (RISE_MASK + 2 * group) * width + at)
         best_places = where_above(falling, highest, places, best_places)
         highest = maximum(falling, highest)
         lowest = minimum(rising, lowest)
-        places = places + lanes(work)
+        places = places + step
     top = largest(highest)
     return top - smallest(lowest), int(smallest(where_above(top, highest, width, best_places)))
 
@@ -163,17 +173,18 @@ def _update_and_scan(
 @inner
 def _best_partner(row: Array, work: Array, width: int, i: int, group: int) -> int:
     """The j that can rise with the largest (E_i - E_j)**2 / curvature; the first of equals."""
-    error_i = splat(work, work[i])
-    diagonal_i = splat(work, work[DIAGONAL * width + i])
-    best_gains = splat(work, -1.0)
-    places = best_places = lane_numbers(work)
-    for at in range(0, width, lanes(work)):
-        slope = maximum(error_i - load(work, at) - load(work, (RISE_MASK + 2 * group) * width + at), 0.0)
-        curvature = fma(load(row, at), -2.0, diagonal_i + load(work, DIAGONAL * width + at))
+    step = lanes(work) // 2
+    error_i = _half_splat(work, work[i])
+    diagonal_i = _half_splat(work, work[DIAGONAL * width + i])
+    best_gains = _half_splat(work, -1.0)
+    places = best_places = first_half(lane_numbers(work))
+    for at in range(0, width, step):
+        slope = maximum(error_i - load_half(work, at) - load_half(work, (RISE_MASK + 2 * group) * width + at), 0.0)
+        curvature = fma(load_half(row, at), -2.0, diagonal_i + load_half(work, DIAGONAL * width + at))
         gains = slope * (slope / maximum(curvature, LEAST_CURVATURE))
         best_places = where_above(gains, best_gains, places, best_places)
         best_gains = maximum(gains, best_gains)
-        places = places + lanes(work)
+        places = places + step
     return int(smallest(where_above(largest(best_gains), best_gains, width, best_places)))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsvm.arrays import LINE, Array
+from fastsvm.kernels.tile.dense import STRETCH
 from fastsvm.kernels.tile.layout import Panels
 from fastsvm.kernels.tile.sparse import SparsePanels
 from fastsvm.kernels.tile.vectors import ROUNDOFF, VECTOR_BYTES
@@ -81,7 +82,7 @@ def workspace(panels: Panels, chunk: int, members: int) -> Workspace:
     """For `members` threads. The spare cache lines allow for alignment, and keep the threads apart."""
     dtype = panels.values.dtype
     metrics_and_sums = 3 * VECTOR_BYTES // dtype.itemsize
-    floats_per_row = metrics_and_sums + 1 + (panels.depth + 1)  # a sparse row is padded to an even length
+    floats_per_row = metrics_and_sums + 1 + (panels.depth + STRETCH)  # a staged row is padded, by less than this
     if type(panels) is SparsePanels and panels.tail_keys.size:
         floats_per_row += panels.norms.size
     floats = np.empty((members, chunk * floats_per_row + 3 * LINE), dtype)

@@ -7,17 +7,18 @@ import numpy as np
 from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.kernels.function import ABSOLUTE, CHI_SQUARES, DOT, SQUARES
-from fastsvm.kernels.tile.vectors import absolute, broadcast, fma, lanes, load, prefetch, splat, store, where_above
+from fastsvm.kernels.tile.stacks import STACK_HEIGHT, broadcast_stack, load_stack, store_stack, zero_stack
+from fastsvm.kernels.tile.vectors import absolute, fma, lanes, load, prefetch, prefetch_vector, splat, where_above
 from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import shared, shared_sums
 
-STRETCH = 40  # many features are summed in stretches of this length, which keeps the worst-case rounding small
+STRETCH = 64  # many features are summed in stretches of this length, which keeps the worst-case rounding small
 PACKED_FEATURES = 64  # this much of a panel stays in the L1 cache while every lane of it is written
 
 
 def roundings(depth: int) -> int:
     """The most roundings that one term of a sum over `depth` features goes through."""
-    return depth if depth <= 2 * STRETCH else STRETCH + depth // STRETCH
+    return min(depth, STRETCH) + depth // STRETCH
 
 
 class DenseRows(NamedTuple):
@@ -90,66 +91,63 @@ def stage(
 ) -> None:
     """Copy a chunk of rows to work[staged_at:]. Each is centred and converted to the working precision as it is read.
 
-    The last row is repeated to fill a group of four.
+    They lie as [stretch, row, feature], the order in which they are multiplied. The last row fills up its stack.
     """
     values, centre, _ = rows
-    depth = panels.depth
-    for place in range((count + 3) // 4 * 4):
-        row = index[first + min(place, count - 1)]
-        staged = work[staged_at + place * depth :]
-        for feature in range(depth):
-            staged[feature] = values[row, feature] - centre[feature]
+    height = _whole_stacks(count)
+    for place in range(height):
+        row = values[index[first + min(place, count - 1)]]
+        for left in range(0, panels.depth, STRETCH):
+            staged = work[staged_at + left * height + place * STRETCH :]
+            for feature in range(min(STRETCH, panels.depth - left)):
+                column = np.uint64(left + feature)
+                staged[feature] = row[column] - centre[column]
+
+
+@inner
+def _whole_stacks(count: int) -> int:
+    return (count + STACK_HEIGHT - 1) // STACK_HEIGHT * STACK_HEIGHT
 
 
 def multiply(count: Any, panels: Any, lane: Any, metric: Any, work: Any, offsets: Any, staged_at: Any) -> None:
     """Leave in work[0:] one vector per staged row: its metric with the panel that starts at `lane`."""
-    values, _, depth = panels
-    panel_at = lane * depth
+    stack = zero_stack(work)
+    lone = splat(work, 0.0)
     # Constant arguments give each case a loop of its own.
     if metric == DOT and count == 1:
-        _multiply_rows(DOT, False, count, values, panel_at, depth, work, staged_at)
+        _multiply_rows(DOT, lone, 1, count, panels, lane, work, staged_at)
     elif metric == DOT:
-        _multiply_rows(DOT, True, count, values, panel_at, depth, work, staged_at)
+        _multiply_rows(DOT, stack, STACK_HEIGHT, count, panels, lane, work, staged_at)
     elif metric == SQUARES:
-        _multiply_rows(SQUARES, True, count, values, panel_at, depth, work, staged_at)
+        _multiply_rows(SQUARES, stack, STACK_HEIGHT, count, panels, lane, work, staged_at)
     elif metric == ABSOLUTE:
-        _multiply_rows(ABSOLUTE, True, count, values, panel_at, depth, work, staged_at)
-    elif metric == CHI_SQUARES:
-        _multiply_rows(CHI_SQUARES, count > 1, count, values, panel_at, depth, work, staged_at)
+        _multiply_rows(ABSOLUTE, stack, STACK_HEIGHT, count, panels, lane, work, staged_at)
+    elif metric == CHI_SQUARES:  # the divisions take the time, so a stack would gain nothing
+        _multiply_rows(CHI_SQUARES, lone, 1, count, panels, lane, work, staged_at)
     else:
         raise NotImplementedError("The tile does not know this metric for dense rows.")
 
 
 @inner
 def _multiply_rows(
-    metric: int, in_fours: bool, count: int, values: Array, panel_at: int, depth: int, work: Array, staged_at: int
+    metric: int, zeros: Any, step: int, count: int, panels: DensePanels, lane: int, work: Array, staged_at: int
 ) -> None:
-    """Four rows at a time against one panel, so that every load of the panel serves four sums; or a lone row."""
+    """`step` rows at a time, which is the height of the stack `zeros`."""
+    values, _, depth = panels
     width = lanes(work)
-    stretch = depth if depth <= 2 * STRETCH else STRETCH
-    for first in range(0, depth, stretch):
-        for place in range(0, count, 4):
-            row_at = staged_at + place * depth
-            a = b = c = d = splat(work, 0.0)
-            for feature in range(first, min(first + stretch, depth)):
-                y = load(values, panel_at + feature * width)
-                a = _add_term(metric, broadcast(work, row_at + feature), y, a)
-                if in_fours:
-                    b = _add_term(metric, broadcast(work, row_at + depth + feature), y, b)
-                    c = _add_term(metric, broadcast(work, row_at + 2 * depth + feature), y, c)
-                    d = _add_term(metric, broadcast(work, row_at + 3 * depth + feature), y, d)
-            out_at = place * width
-            if first > 0:  # add the earlier stretches
-                a = a + load(work, out_at)
-                if in_fours:
-                    b = b + load(work, out_at + width)
-                    c = c + load(work, out_at + 2 * width)
-                    d = d + load(work, out_at + 3 * width)
-            store(work, out_at, a)
-            if in_fours:
-                store(work, out_at + width, b)
-                store(work, out_at + 2 * width, c)
-                store(work, out_at + 3 * width, d)
+    for left in range(0, depth, STRETCH):
+        panel_at = lane * depth + left * width
+        for place in range(0, count, step):
+            row_at = staged_at + left * _whole_stacks(count) + place * STRETCH
+            if depth > STRETCH:  # a deep panel comes from memory, so each stack asks for its share of the next stretch
+                prefetch_vector(values, panel_at + (STRETCH + place // step) * width)
+            sums = zeros
+            for feature in range(min(STRETCH, depth - left)):
+                x = broadcast_stack(work, row_at + feature, STRETCH, zeros)
+                sums = _add_term(metric, x, load(values, panel_at + feature * width), sums)
+            if left > 0:  # add the earlier stretches
+                sums = sums + load_stack(work, place * width, width, zeros)
+            store_stack(work, place * width, width, sums)
 
 
 @inner

@@ -12,6 +12,7 @@ from fastsvm.kernels.scratch import Scratch
 from fastsvm.kernels.tile import bounds, buffers
 from fastsvm.kernels.tile.buffers import Output
 from fastsvm.kernels.tile.layout import Panels, Rows, choose_layout
+from fastsvm.kernels.tile.stacks import STACK_HEIGHT
 from fastsvm.kernels.tile.sweep import MAX_SUM_TERMS, sweep
 from fastsvm.kernels.tile.vectors import ROUNDOFF, padded
 from fastsvm.runtime.parallel_loops import Step
@@ -23,7 +24,6 @@ FLOAT32_MAX = 1e4
 FLOAT64_MAX = 1e5
 RATIO_ROUNDINGS = 4
 
-ROW_GROUP = 4  # the dense tile takes rows in fours, so a chunk is a multiple of this
 LAZY_CHUNK = 16  # rows
 
 # Sums by lane are kept apart for each group of rows.
@@ -159,15 +159,15 @@ class Space:
         value_cost = self.layout.cost * panels.values.itemsize / 4  # float64 costs twice as much
         row_cost = panels.norms.size * value_cost + panels.depth * costs.STAGE_TERM_COST
         members = 1
-        chunk = ROW_GROUP
-        if index.size > ROW_GROUP:
+        chunk = STACK_HEIGHT
+        if index.size > STACK_HEIGHT:
             members = threads.members(index.size, row_cost)
             max_chunk = costs.SHALLOW_CHUNK if panels.depth <= costs.SHALLOW_DEPTH else costs.DEEP_CHUNK
             if output.group_size:  # no chunk may cross from one group into the next
                 chunk = math.gcd(max_chunk, output.group_size)
             else:  # equal chunks, and as many for each thread
                 chunks = members * math.ceil(index.size / members / max_chunk)
-                chunk = ROW_GROUP * math.ceil(index.size / chunks / ROW_GROUP)
+                chunk = STACK_HEIGHT * math.ceil(index.size / chunks / STACK_HEIGHT)
         workspace = buffers.workspace(panels, chunk, members)
         unit = output.group_size or chunk
         threads.run(sweep, index.size, row_cost, rows, index, panels, self.formula, workspace, output, unit=unit)

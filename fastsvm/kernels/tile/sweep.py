@@ -21,8 +21,8 @@ from fastsvm.kernels.tile.vectors import (
     fma,
     lanes,
     load,
+    prefetch_vector,
     roundoff,
-    splat,
     store,
     to_next_line,
 )
@@ -30,7 +30,7 @@ from fastsvm.runtime.compiling import PART_OPTIONS, inner
 from fastsvm.runtime.parallel_loops import shared
 
 PANELS_PER_DRAIN = 16  # partial sums move to float64 this often, which bounds their rounding
-MAX_SUM_TERMS = max(PANELS_PER_DRAIN * REGISTERS, 64)  # in one float32 sum, by row or by lane
+MAX_SUM_TERMS = PANELS_PER_DRAIN * REGISTERS  # in one float32 sum, by row or by lane
 SUM_ROUNDINGS = MAX_SUM_TERMS + 6  # the most that one term of a sum goes through
 
 
@@ -95,21 +95,11 @@ def sweep(
                 row_sums[first + place, 1] = 0.0
         for lane in range(0, lane_count, width):
             _multiply(count, panels, lane, formula.metric, work, offsets, staged_at)
-            scale = splat(work, formula.scale)
-            lane_terms = load(panels.norms, lane) * formula.norm_weight
-            weight = load(lane_weights, lane) if sums_by_row else splat(work, 0.0)
-            magnitude = absolute(weight)
-            for place in range(count):
-                metric = load(work, place * width)
-                argument = fma(metric, scale, lane_terms + work[row_terms_at + place])
-                values = apply_curve(formula, metric, argument, work)
-                if sums_by_row:
-                    accumulate(work, partials_at + 2 * place * register, values, weight)
-                    accumulate(work, partials_at + (2 * place + 1) * register, values, magnitude)
-                if sums_by_lane:
-                    store(work, place * width, values)
-                elif mode == STORE:
-                    store(block, slots[first + place] * block.shape[1] + lane, values)
+            apply_curve(formula, work, work[row_terms_at : row_terms_at + count], load(panels.norms, lane))
+            if mode == STORE:
+                _store(work, slots[first : first + count], block, lane)
+            if sums_by_row:
+                _add_by_row(work, count, load(lane_weights, lane), partials_at)
             if sums_by_lane:
                 group_at = first // group_size * 2 * lane_count
                 _add_by_lane(work, row_weights[first : first + count], lane_sums, group_at + lane)
@@ -117,6 +107,27 @@ def sweep(
                 for place in range(count):
                     row_sums[first + place, 0] += drain(work, partials_at + 2 * place * register)
                     row_sums[first + place, 1] += drain(work, partials_at + (2 * place + 1) * register) * roundoff(work)
+
+
+@inner
+def _store(values: Array, slots: Array, block: Array, lane: int) -> None:
+    """Copy a chunk's vectors of values to their rows of the block, and ask for the lines that the next will go to."""
+    width = lanes(values)
+    for place in range(slots.size):
+        at = slots[place] * block.shape[1] + lane
+        store(block, at, load(values, place * width))
+        prefetch_vector(block, at + width)
+
+
+@inner
+def _add_by_row(work: Array, count: int, weights: Any, partials_at: int) -> None:
+    """Add a chunk's weighted vectors of values to each row's partial sums and magnitudes."""
+    register = lanes(work) // REGISTERS
+    magnitudes = absolute(weights)
+    for place in range(count):
+        values = load(work, place * lanes(work))
+        accumulate(work, partials_at + 2 * place * register, values, weights)
+        accumulate(work, partials_at + (2 * place + 1) * register, values, magnitudes)
 
 
 @inner

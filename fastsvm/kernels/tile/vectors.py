@@ -14,17 +14,20 @@ from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from fastsvm.arrays import LINE_BYTES
+
 
 def _host_registers() -> tuple[int, int]:
-    """Bytes in a register, and registers in a vector. The CPU must have registers for five vectors at once."""
+    """Bytes in a register, and how many registers there are."""
     features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    for feature, shape in (("+avx512f", (64, 4)), ("+avx", (32, 2)), ("+neon", (16, 4))):
+    for feature, shape in (("+avx512f", (64, 32)), ("+avx", (32, 16)), ("+neon", (16, 32))):
         if feature in features.split(","):
             return shape
-    return 16, 2
+    return 16, 16
 
 
-REGISTER_BYTES, REGISTERS = _host_registers()
+REGISTER_BYTES, HOST_REGISTERS = _host_registers()
+REGISTERS = 4  # in a vector. Their instructions are independent, and fill the time that each waits for the last
 VECTOR_BYTES = REGISTER_BYTES * REGISTERS
 ROUNDOFF: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 INDEX = ir.IntType(32)
@@ -49,13 +52,14 @@ def to_next_line(_: Any, array: Any) -> Any:
 
 
 class Vector(types.Type):
-    """Numba's type for VECTOR_BYTES of float32 or float64."""
+    """Numba's type for some registers of float32 or float64. A half vector has fewer than usual, and a stack more."""
 
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, registers: int = REGISTERS) -> None:
         self.dtype = dtype
-        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        self.registers = registers
+        self.lanes = registers * REGISTER_BYTES * 8 // dtype.bitwidth
         self.ir = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.lanes)
-        super().__init__(f"Vector({dtype})")
+        super().__init__(f"Vector({dtype}, {registers})")
 
     def constant(self, value: float) -> Any:
         return ir.Constant(self.ir, [float(self.dtype(value))] * self.lanes)
@@ -87,16 +91,21 @@ def _emit_sum(builder: Any, a: Any, b: Any) -> Any:
     return builder.fadd(a, b)
 
 
-def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(INDEX, len(lanes)), list(lanes)))
+def pick(builder: Any, vector: Any, lanes: Any, following: Any = None) -> Any:
+    """Emit a vector of these lanes. Those of `following` are numbered on from the first vector's."""
+    return builder.shuffle_vector(
+        vector, following or vector, ir.Constant(ir.VectorType(INDEX, len(lanes)), list(lanes))
+    )
 
 
 def _spread(context: Any, builder: Any, value: Any, source: Any, kind: Vector) -> Any:
-    """Emit `value` as a vector: a scalar goes into every lane."""
-    if isinstance(source, Vector):
+    """Emit `value` as a vector: a scalar goes into every lane, and a shorter vector is repeated."""
+    if source == kind:
         return value
+    if isinstance(source, Vector):
+        return pick(builder, value, [lane % source.lanes for lane in range(kind.lanes)])
     scalar = context.cast(builder, value, source, kind.dtype)
-    return _pick(builder, builder.insert_element(ir.Constant(kind.ir, None), scalar, INDEX(0)), [0] * kind.lanes)
+    return pick(builder, builder.insert_element(ir.Constant(kind.ir, None), scalar, INDEX(0)), [0] * kind.lanes)
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -157,10 +166,17 @@ def _horizontal(emit: Callable[..., Any], vector: Vector) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = values[0]
         while (half := value.type.count // 2) > 0:
-            value = emit(builder, _pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half)))
+            value = emit(builder, pick(builder, value, range(half)), pick(builder, value, range(half, 2 * half)))
         return builder.extract_element(value, INDEX(0))
 
     return vector.dtype(vector), lower
+
+
+@intrinsic
+def first_half(_: Any, vector: Any) -> Any:
+    """A half vector, for a loop that has too many running values to keep whole vectors of them in registers."""
+    kind = Vector(vector.dtype, vector.registers // 2)
+    return kind(vector), lambda context, builder, _, values: pick(builder, values[0], range(kind.lanes))
 
 
 @intrinsic
@@ -205,7 +221,7 @@ def splat(_: Any, array: Any, scalar: Any) -> Any:
     return kind(array, scalar), lambda context, builder, _, values: _spread(context, builder, values[1], scalar, kind)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
+def pointer_to(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
     """A pointer to `count` elements of the array values[0] from offset values[1]; checked under NUMBA_BOUNDSCHECK."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
     if context.enable_boundscheck:
@@ -215,15 +231,25 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any, count: int
     return builder.bitcast(builder.gep(array.data, [values[1]]), ir.VectorType(element, count).as_pointer())
 
 
+def _loading(array: Any, registers: int) -> Any:
+    kind = Vector(array.dtype, registers)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(pointer_to(context, builder, signature, values, kind.lanes), align=4)
+
+    return kind(array, types.intp), lower
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The vector that starts at this offset."""
-    kind = Vector(array.dtype)
+    return _loading(array, REGISTERS)
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, values, kind.lanes), align=4)
 
-    return kind(array, types.intp), lower
+@intrinsic
+def load_half(_: Any, array: Any, offset: Any) -> Any:
+    """The half vector that starts at this offset."""
+    return _loading(array, REGISTERS // 2)
 
 
 @intrinsic
@@ -232,25 +258,44 @@ def broadcast(_: Any, array: Any, offset: Any) -> Any:
     kind = Vector(array.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _pick(builder, builder.load(_pointer(context, builder, signature, values, 1), align=4), [0] * kind.lanes)
+        return pick(
+            builder, builder.load(pointer_to(context, builder, signature, values, 1), align=4), [0] * kind.lanes
+        )
 
     return kind(array, types.intp), lower
+
+
+def _emit_prefetch(builder: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
+    to_read = INDEX(0)
+    keep_close = INDEX(3)
+    as_data = INDEX(1)
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, to_read, keep_close, as_data])
+
+
+def _prefetching(array: Any, size: int) -> Any:
+    """Ask for the cache lines of `size` bytes. That never faults, so they need not lie within the array."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        first = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        for offset in range(0, size, LINE_BYTES):
+            _emit_prefetch(builder, builder.gep(first, [INDEX(offset)]))
+
+    return types.void(array, types.intp), lower
 
 
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for an element's cache line without waiting for it."""
+    return _prefetching(array, 1)
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_pointer(context, builder, signature, values, 1), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
-        to_read = INDEX(0)
-        keep_close = INDEX(3)
-        as_data = INDEX(1)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, to_read, keep_close, as_data])
 
-    return types.void(array, types.intp), lower
+@intrinsic
+def prefetch_vector(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for a vector's cache lines without waiting for them."""
+    return _prefetching(array, VECTOR_BYTES)
 
 
 @intrinsic
@@ -258,9 +303,9 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector from this offset on."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _pointer(context, builder, signature, values, vector.lanes), align=4)
+        builder.store(values[2], pointer_to(context, builder, signature, values, vector.lanes), align=4)
 
-    return types.void(array, types.intp, Vector(array.dtype)), lower
+    return types.void(array, types.intp, Vector(array.dtype, vector.registers)), lower
 
 
 @intrinsic
@@ -269,10 +314,10 @@ def accumulate(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
     count = a.lanes // REGISTERS
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, signature, values, count)
+        pointer = pointer_to(context, builder, signature, values, count)
         sums = builder.load(pointer, align=4)
         for first in range(0, a.lanes, count):
-            parts = [_pick(builder, value, range(first, first + count)) for value in values[2:]]
+            parts = [pick(builder, value, range(first, first + count)) for value in values[2:]]
             sums = call_llvm(builder, "fmuladd", *parts, sums)
         builder.store(sums, pointer, align=4)
 
@@ -286,7 +331,7 @@ def drain(_: Any, array: Any, offset: Any) -> Any:
     add_lanes = _horizontal(_emit_sum, kind)[1]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, signature, values, kind.lanes // REGISTERS)
+        pointer = pointer_to(context, builder, signature, values, kind.lanes // REGISTERS)
         partial = builder.load(pointer, align=4)
         builder.store(ir.Constant(partial.type, None), pointer, align=4)
         return add_lanes(context, builder, signature, [partial])
