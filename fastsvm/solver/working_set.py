@@ -10,7 +10,7 @@ from fastsvm.solver.kkt import Rho
 from fastsvm.solver.problem import BETA, is_free
 from fastsvm.solver.selection import Ranking
 
-LEAST_CAP_SHARE = 0.1  # the lowest `Ranking.cap`, as a share of the violation
+LEAST_CAP_SHARE = 0.001  # the lowest `Ranking.cap`, as a share of the violation
 SIZE_STEP = 64  # block sizes are multiples of this
 
 
@@ -29,7 +29,6 @@ class WorkingSet:
         else:
             self.take_all_up_to = ONE_BLOCK_UP_TO
         self.kept: Array = np.empty(0, np.int64)
-        self.cap_share = LEAST_CAP_SHARE
         self.ranking = Ranking()
 
     def offer(self) -> tuple[Array, Array]:
@@ -40,19 +39,15 @@ class WorkingSet:
 
     def advance(self, variables: Array, table: Array, changed: int, rho: Rho, violation: float) -> None:
         """Learn from a solved block, which began at this violation and in which `changed` variables moved."""
-        newcomers = variables.size - self.kept.size
-        self._adapt_cap(moved_share=(changed - self.kept.size) / max(1, newcomers))
-        self.ranking = Ranking(rho, self.cap_share * violation, self.ranking.seed + 1)
         free = is_free(table)
+        is_new = np.ones(variables.size, np.bool_)
+        is_new[variables.searchsorted(self.kept)] = False
+        newly_free = variables[free & is_new]
+        free_share = newly_free.size / max(1, variables.size - self.kept.size)
+        self.ranking = Ranking(rho, _cap_share(free_share) * violation, self.ranking.seed + 1)
         self._resize(int(np.count_nonzero(free)), changed, zeros=int(np.count_nonzero(table[BETA] == 0)))
-        self._keep(variables, free)
-
-    def _adapt_cap(self, moved_share: float) -> None:
-        """Where most newcomers stay put they were redundant, and a wider draw helps. Otherwise the worst are best."""
-        if moved_share > 0.4:
-            self.cap_share = min(1.0, 2 * self.cap_share)
-        elif moved_share < 0.25:
-            self.cap_share = max(LEAST_CAP_SHARE, self.cap_share / 2)
+        newest_first = np.concatenate([newly_free, variables[free & ~is_new]])
+        self.kept = newest_first[: self.size // 2]
 
     def _resize(self, free: int, changed: int, zeros: int) -> None:
         """Free variables must move together, so many of them call for a large block."""
@@ -70,10 +65,12 @@ class WorkingSet:
         self.size = max(least, min(3 * free, most)) // SIZE_STEP * SIZE_STEP
         self.take_all_up_to = 3 * self.size // 2
 
-    def _keep(self, variables: Array, free: Array) -> None:
-        """The newest free variables fill half a block, or a little less while the worst violators nearly all move."""
-        was_kept = np.zeros(variables.size, np.bool_)
-        was_kept[np.searchsorted(variables, self.kept)] = True
-        newest_first = np.concatenate([variables[free & ~was_kept], variables[free & was_kept]])
-        tenths = 4 if self.cap_share == 1 else 5
-        self.kept = newest_first[: self.size * tenths // 10]
+
+def _cap_share(free_share: float) -> float:
+    """`Ranking.cap` over the violation, from the share of a block's newcomers that it left free.
+
+    Where nearly all are free, each error is a variable's own, and the worst violators are the best choice. Where most
+    end on a bound, the worst only show where the last block bent the function. An even draw from all violators then
+    holds it in place everywhere, and halves the rounds. Powers of 2 to 4 do alike.
+    """
+    return max(LEAST_CAP_SHARE, free_share**4)

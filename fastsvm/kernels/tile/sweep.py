@@ -44,7 +44,7 @@ def _dense_or_sparse(name: str) -> Any:
         is_dense = any(getattr(argument, "instance_class", None) is dense.DensePanels for argument in arguments)
         return getattr(dense if is_dense else sparse, name)
 
-    overload(function, jit_options=PART_OPTIONS, strict=False)(choose)
+    overload(function, jit_options=PART_OPTIONS | {"forceinline": True}, strict=False)(choose)
     return function
 
 
