@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsvm.arrays import LINE, Array
-from fastsvm.kernels.tile.vectors import lanes, load, padded, splat, store, to_next_line
+from fastsvm.kernels.tile.vectors import first_half, load_half, padded, splat, store, to_next_line
 from fastsvm.runtime.compiling import inner, jit_brief
 from fastsvm.runtime.parallel_loops import shared
 from fastsvm.runtime.threads import Threads
 from fastsvm.segments import ranges
 
 ONE = np.uint64(1)  # an unsigned index needs no test for being negative
-LANES = padded(1, np.float64)
-FEW_ROWS = LANES // 4  # up to this many are quicker one by one than in the lanes of a vector
+LANES = padded(1, np.float64) // 2  # rows that are summed together: half a vector, so that their values stay in cache
+FEW_ROWS = LANES // 4  # up to this many are quicker one by one than in lanes
 
 
 def pair_number(i: Any, j: Any, count: int) -> Any:
@@ -79,19 +79,18 @@ def _add_sums(
 ) -> None:
     """Odd and even terms have a sum each, so that neither waits for its last addition."""
     work = all_work[member, to_next_line(all_work[member]) :]
-    width = lanes(work)
-    spare = values.shape[1] * lanes(work)
+    spare = values.shape[1] * LANES
     while stop - start > FEW_ROWS:
-        count = min(width, stop - start)
+        count = min(LANES, stop - start)
         _transpose(values, start, count, work)
         for machine in range(starts.size - 1):
-            even = odd = splat(work, 0.0)
+            even = odd = first_half(splat(work, 0.0))
             first, last, is_odd = _span(starts, machine)
             for term in range(first, last, ONE + ONE):
-                even = even + load(work, positions[term] * width) * coefficients[term]
-                odd = odd + load(work, positions[term + ONE] * width) * coefficients[term + ONE]
+                even = even + load_half(work, positions[term] * LANES) * coefficients[term]
+                odd = odd + load_half(work, positions[term + ONE] * LANES) * coefficients[term + ONE]
             if is_odd:
-                even = even + load(work, positions[last] * width) * coefficients[last]
+                even = even + load_half(work, positions[last] * LANES) * coefficients[last]
             store(work, spare, even + odd)
             for lane in range(count):
                 scores[start + lane, machine] += work[spare + lane]
@@ -140,9 +139,9 @@ def _span(starts: Array, machine: int) -> tuple[np.uint64, np.uint64, bool]:
 
 @inner
 def _transpose(values: Array, first: int, count: int, out: Array) -> None:
-    """Into one vector per column. Spare lanes repeat the last row."""
+    """Into LANES values for each column. Spare lanes repeat the last row."""
     for left in range(0, values.shape[1], 64):
-        for lane in range(lanes(out)):
+        for lane in range(LANES):
             row = values[first + min(lane, count - 1), left : left + 64]
             for column in range(row.size):
-                out[np.uint64((left + column) * lanes(out) + lane)] = row[column]
+                out[np.uint64((left + column) * LANES + lane)] = row[column]

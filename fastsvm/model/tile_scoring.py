@@ -16,6 +16,10 @@ from fastsvm.runtime.threads import Threads
 
 SCREENING_FROM = 50e3  # nanoseconds of float32 work; a smaller batch goes straight to float64
 LEAST_ROWS = 16  # fewer take as long, since they wait for the vectors to come from memory
+# For each thread of a ManyScorer. With 7,000 vectors, 32 rows took 1.1 to 1.3 times as long as 64 or 128.
+STORED_VALUES = 1 << 21
+LEAST_STORED_ROWS = 32
+MOST_STORED_ROWS = 96
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -87,7 +91,8 @@ class ManyScorer(TileScorer):
         scores = np.empty((index.size, self.intercepts.size))
         scores[:] = self.intercepts
         width = self.panels.norms.size
-        height = max(1, min(index.size, threads.count * (96 if self.panels.depth > 192 else 32)))
+        rows_each = min(max(STORED_VALUES // max(1, width), LEAST_STORED_ROWS), MOST_STORED_ROWS)
+        height = max(1, min(index.size, threads.count * rows_each))
         values = aligned(height * width, np.float64).reshape(height, width)
         for first in range(0, index.size, height):
             part = slice(first, first + height)

@@ -8,7 +8,7 @@ from fastsvm.arrays import Array
 from fastsvm.errors import DataError
 from fastsvm.kernels.function import ABSOLUTE, CHI_SQUARES, DOT, SQUARES
 from fastsvm.kernels.tile.stacks import STACK_HEIGHT, broadcast_stack, load_stack, store_stack, zero_stack
-from fastsvm.kernels.tile.vectors import absolute, fma, lanes, load, prefetch, prefetch_vector, splat, where_above
+from fastsvm.kernels.tile.vectors import absolute, fma, lanes, load, prefetch, prefetch_to_load, splat, where_above
 from fastsvm.runtime.compiling import inner
 from fastsvm.runtime.parallel_loops import shared, shared_sums
 
@@ -140,7 +140,7 @@ def _multiply_rows(
         for place in range(0, count, step):
             row_at = staged_at + left * _whole_stacks(count) + place * STRETCH
             if depth > STRETCH:  # a deep panel comes from memory, so each stack asks for its share of the next stretch
-                prefetch_vector(values, panel_at + (STRETCH + place // step) * width)
+                prefetch_to_load(values, panel_at + (STRETCH + place // step) * width)
             sums = zeros
             for feature in range(min(STRETCH, depth - left)):
                 x = broadcast_stack(work, row_at + feature, STRETCH, zeros)

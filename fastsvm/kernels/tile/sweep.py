@@ -21,7 +21,7 @@ from fastsvm.kernels.tile.vectors import (
     fma,
     lanes,
     load,
-    prefetch_vector,
+    prefetch_to_store,
     roundoff,
     store,
     to_next_line,
@@ -116,7 +116,7 @@ def _store(values: Array, slots: Array, block: Array, lane: int) -> None:
     for place in range(slots.size):
         at = slots[place] * block.shape[1] + lane
         store(block, at, load(values, place * width))
-        prefetch_vector(block, at + width)
+        prefetch_to_store(block, at + width)
 
 
 @inner

@@ -265,23 +265,18 @@ def broadcast(_: Any, array: Any, offset: Any) -> Any:
     return kind(array, types.intp), lower
 
 
-def _emit_prefetch(builder: Any, address: Any) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
-    to_read = INDEX(0)
-    keep_close = INDEX(3)
-    as_data = INDEX(1)
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, to_read, keep_close, as_data])
-
-
-def _prefetching(array: Any, size: int) -> Any:
+def _prefetching(array: Any, size: int, to_write: bool) -> Any:
     """Ask for the cache lines of `size` bytes. That never faults, so they need not lie within the array."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(array)(context, builder, values[0]).data
         first = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [first.type, INDEX, INDEX, INDEX])
+        keep_close = INDEX(3)
+        as_data = INDEX(1)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for offset in range(0, size, LINE_BYTES):
-            _emit_prefetch(builder, builder.gep(first, [INDEX(offset)]))
+            builder.call(function, [builder.gep(first, [INDEX(offset)]), INDEX(int(to_write)), keep_close, as_data])
 
     return types.void(array, types.intp), lower
 
@@ -289,13 +284,19 @@ def _prefetching(array: Any, size: int) -> Any:
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for an element's cache line without waiting for it."""
-    return _prefetching(array, 1)
+    return _prefetching(array, 1, to_write=False)
 
 
 @intrinsic
-def prefetch_vector(_: Any, array: Any, offset: Any) -> Any:
+def prefetch_to_load(_: Any, array: Any, offset: Any) -> Any:
     """Ask for a vector's cache lines without waiting for them."""
-    return _prefetching(array, VECTOR_BYTES)
+    return _prefetching(array, VECTOR_BYTES, to_write=False)
+
+
+@intrinsic
+def prefetch_to_store(_: Any, array: Any, offset: Any) -> Any:
+    """The same, but they are also taken from any other core that has them."""
+    return _prefetching(array, VECTOR_BYTES, to_write=True)
 
 
 @intrinsic
