@@ -44,6 +44,22 @@ def test_blocks_and_sums_match_numpy(form, name, dtype, rng):
     np.testing.assert_allclose(sums[:, 0], exact[:, index] @ weights, atol=9 * close, rtol=0)
 
 
+@pytest.mark.parametrize("far_weight", [1.0, 1e6])
+def test_the_rounding_bound_does_not_grow_as_an_outlier_moves_away(far_weight, rng):
+    x = rng.normal(size=(2000, 10))
+    weights, targets = np.append(np.ones(1999), far_weight), np.arange(50)
+
+    def bounds(outlier):
+        x[-1] = outlier
+        gram = TileGram(x, kernel_named("rbf", 0.1), ONE)
+        sums = gram.sums(targets, np.arange(2000), weights, np.float32, ONE)
+        bounds = gram.rounding(targets, sums[:, 1], weights.sum())
+        assert (abs(sums[:, 0] - kernel_matrix(x[targets], x, "rbf", 0.1) @ weights) <= bounds).all()
+        return bounds
+
+    np.testing.assert_allclose(bounds(30.0), bounds(6.0), rtol=1e-3)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_exp_is_within_five_roundings(dtype):
     x = np.append(np.arange(0, 59, 1 / 512), np.zeros(60_000))[:, None]  # exact in float32, and so is the centre 0

@@ -22,11 +22,13 @@ from fastsvm.kernels.function import (
 from fastsvm.kernels.tile.exponential import MAX_EXPONENT
 from fastsvm.kernels.tile.sweep import SUM_ROUNDINGS
 from fastsvm.kernels.tile.vectors import ROUNDOFF
-from fastsvm.runtime.compiling import jit_brief
+from fastsvm.runtime.compiling import inner, jit_brief
 
 MAX_NORM = 1e300
 MAX_VALUE_DIGITS = 150  # so that the square of a kernel value is finite
-MAX_ROUNDINGS = 0.1 / ROUNDOFF[np.float32]  # with more, the products of rounding errors would count too
+FAR = 64.0  # beyond this distance, times the rate, a radial K is so small that its whole value counts as error
+ROUNDOFF32 = ROUNDOFF[np.float32]
+MAX_ROUNDINGS = 0.1 / ROUNDOFF32  # with more, the products of rounding errors would count too
 
 
 def checked_formula(kernel: Kernel, direct: bool) -> Formula:
@@ -100,7 +102,7 @@ def bound_ratio_rounding(mass: float, terms: int) -> float:
     products of errors.
     """
     roundings = 3 * terms + 18 + SUM_ROUNDINGS
-    return mass * roundings * ROUNDOFF[np.float32] if roundings < MAX_ROUNDINGS else np.inf
+    return mass * roundings * ROUNDOFF32 if roundings < MAX_ROUNDINGS else np.inf
 
 
 @jit_brief
@@ -113,10 +115,18 @@ def bound_radial_rounding(
     """
     for row in range(norms.size):
         own_norm = rate * norms[row]
-        reach = math.sqrt(own_norm) + 8  # rows further from the centre have K < 2**-64
-        other_norm = min(rate * largest_norm, reach * reach)
-        roundings = (terms + 8) * (own_norm + other_norm) + SUM_ROUNDINGS + 10
-        if roundings < MAX_ROUNDINGS:
-            bounds[row] = roundings * magnitudes[row] + mass * 2.0**-58
-        else:
+        if not _roundings(own_norm, rate * largest_norm, FAR, terms) < MAX_ROUNDINGS:
             bounds[row] = np.inf
+            continue
+        mean_value = magnitudes[row] / ROUNDOFF32 / mass
+        # Weighted as in the sum, the mean distance is at most -log2 of the mean K. One more covers K's own rounding.
+        distance = 1 - math.log2(min(mean_value, 1.0)) if mean_value > 2.0 ** (1 - FAR) else FAR
+        bounds[row] = _roundings(own_norm, rate * largest_norm, distance, terms) * magnitudes[row] + mass * 2.0**-58
+
+
+@inner
+def _roundings(own_norm: float, largest_norm: float, distance: float, terms: int) -> float:
+    """In a term of a sum, whose other row is at this distance. Norms and distance include the rate."""
+    reach = math.sqrt(own_norm) + math.sqrt(distance)
+    other_norm = min(largest_norm, reach * reach)
+    return (terms + 8) * (own_norm + other_norm) + SUM_ROUNDINGS + 10
