@@ -94,6 +94,12 @@ class TileGram(Gram):
         self.cost = self.space.layout.cost
         self.lazy_cost = max(costs.LAZY_ROW_FACTOR * self.cost, costs.LAZY_PACK_TERM_COST * self.space.layout.depth)
 
+    def block(self, index: Array, dtype: type, threads: Threads) -> Array:
+        side = padded(index.size, dtype)
+        square = self.scratch.array("block", (side, side), dtype)
+        self.space.fill_square(index, square, threads)
+        return square[: index.size]
+
     def sums(self, targets: Array, sources: Array, weights: Array, dtype: type, threads: Threads) -> Array:
         sums = weighted_sums(self.space, self.packed_targets, targets, sources, weights, dtype, threads)
         if not self.space.kernel.radial:  # the tile's own magnitude holds only where K >= 0

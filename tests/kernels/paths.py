@@ -15,7 +15,10 @@ from fastsvm.kernels.tile.space import Space
 
 METRICS = {getattr(function, name): name.lower() for name in ("DOT", "OVERLAP", "SQUARES", "ABSOLUTE")}
 CURVES = {getattr(function, name): name.lower() for name in ("EXP2", "POWER", "TANH")}
-MODES = {getattr(buffers, name): name.lower() for name in ("STORE", "SUM_BY_ROW", "SUM_BY_LANE", "SUM_BOTH_WAYS")}
+MODES = {
+    getattr(buffers, name): name.lower()
+    for name in ("STORE", "SUM_BY_ROW", "SUM_BY_LANE", "SUM_BOTH_WAYS", "STORE_BOTH_WAYS")
+}
 
 
 def _layout(space):

@@ -15,6 +15,7 @@ STORE = 0
 SUM_BY_ROW = 1
 SUM_BY_LANE = 2
 SUM_BOTH_WAYS = SUM_BY_ROW | SUM_BY_LANE
+STORE_BOTH_WAYS = 4
 
 
 class Output(NamedTuple):
@@ -26,6 +27,7 @@ class Output(NamedTuple):
     mode: int
 
     # STORE: block[slots[i], j] = K
+    # STORE_BOTH_WAYS, where row i is also lane i: only the upper triangle is computed, and block[j, i] = K as well.
     block: Array
     slots: Array
 
@@ -50,6 +52,10 @@ _NO_LANE_SUMS: _Fields = {dtype: (np.empty(0, dtype), np.empty((0, 2, 0), dtype)
 def storing(block: Array, slots: Array) -> Output:
     dtype = block.dtype.type
     return Output._make((STORE, block, slots, *_NO_ROW_SUMS[dtype], *_NO_LANE_SUMS[dtype]))
+
+
+def storing_both_ways(square: Array) -> Output:
+    return storing(square, np.arange(len(square)))._replace(mode=STORE_BOTH_WAYS)
 
 
 def summing_by_row(lane_weights: Array, row_sums: Array) -> Output:

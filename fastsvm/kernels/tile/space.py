@@ -121,6 +121,11 @@ class Space:
         """Store the values between rows[index] and the lanes in block[slots]."""
         self._sweep(rows, index, panels, buffers.storing(block, slots), threads)
 
+    def fill_square(self, index: Array, square: Array, threads: Threads) -> None:
+        """Store the values among rows[index]. Both sides of `square` are padded to whole vectors."""
+        panels = self.pack(index, square.dtype.type, threads)
+        self._sweep(self.rows, index, panels, buffers.storing_both_ways(square), threads)
+
     def sums(self, rows: Rows, index: Array, panels: Panels, weights: Array, threads: Threads) -> Array:
         """For each of rows[index], the sum over the lanes of weight K, and roundoff times that of |weight| K."""
         sums = np.empty((index.size, 2))
@@ -165,6 +170,8 @@ class Space:
             max_chunk = costs.SHALLOW_CHUNK if panels.depth <= costs.SHALLOW_DEPTH else costs.DEEP_CHUNK
             if output.group_size:  # no chunk may cross from one group into the next
                 chunk = math.gcd(max_chunk, output.group_size)
+            elif output.mode == buffers.STORE_BOTH_WAYS:  # nor from one panel's rows into the next
+                chunk = math.gcd(max_chunk, padded(1, panels.values.dtype.type))
             else:  # equal chunks, and as many for each thread
                 chunks = members * math.ceil(index.size / members / max_chunk)
                 chunk = STACK_HEIGHT * math.ceil(index.size / chunks / STACK_HEIGHT)

@@ -9,7 +9,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from fastsvm.kernels.tile.vectors import HOST_REGISTERS, REGISTERS, Vector, pick, pointer_to
+from fastsvm.kernels.tile.vectors import HOST_REGISTERS, REGISTERS, Vector, joined, pick, pointers_to
 
 STACK_HEIGHT = HOST_REGISTERS // 2 // REGISTERS  # the other half of the registers is for the operands
 
@@ -21,27 +21,13 @@ def zero_stack(_: Any, array: Any) -> Any:
     return kind(array), lambda *_: kind.constant(0.0)
 
 
-def _row_pointers(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
-    """For the arguments (array, offset, stride, stack): a pointer to `count` elements for each row of the stack."""
-    array, offset, stride, _ = values
-    pointers = []
-    for _ in range(signature.args[3].registers // REGISTERS):
-        pointers.append(pointer_to(context, builder, signature, (array, offset), count))
-        offset = builder.add(offset, stride)
-    return pointers
-
-
 def _loading(array: Any, like: Vector, count: int) -> Any:
     """Load `count` elements for each row, and spread them over that row's lanes."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = [lane % count for lane in range(Vector(like.dtype).lanes)]
-        pointers = _row_pointers(context, builder, signature, values, count)
-        parts = [pick(builder, builder.load(pointer, align=4), lanes) for pointer in pointers]
-        while len(parts) > 1:
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [pick(builder, first, range(2 * first.type.count), second) for first, second in pairs]
-        return parts[0]
+        pointers = pointers_to(context, builder, array, *values[:3], like.registers // REGISTERS, count)
+        return joined(builder, [pick(builder, builder.load(pointer, align=4), lanes) for pointer in pointers])
 
     return like(array, types.intp, types.intp, like), lower
 
@@ -64,7 +50,8 @@ def store_stack(_: Any, array: Any, offset: Any, stride: Any, stack: Any) -> Any
     count = Vector(stack.dtype).lanes
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for row, pointer in enumerate(_row_pointers(context, builder, signature, values, count)):
+        pointers = pointers_to(context, builder, array, *values[:3], stack.registers // REGISTERS, count)
+        for row, pointer in enumerate(pointers):
             builder.store(pick(builder, values[3], range(row * count, (row + 1) * count)), pointer, align=4)
 
     return types.void(array, types.intp, types.intp, stack), lower

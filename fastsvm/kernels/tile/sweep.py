@@ -11,8 +11,9 @@ from numba.extending import overload
 from fastsvm.arrays import Array
 from fastsvm.kernels.function import Formula
 from fastsvm.kernels.tile import dense, sparse
-from fastsvm.kernels.tile.buffers import STORE, SUM_BY_LANE, SUM_BY_ROW, Output, Workspace
+from fastsvm.kernels.tile.buffers import STORE_BOTH_WAYS, SUM_BY_LANE, SUM_BY_ROW, Output, Workspace
 from fastsvm.kernels.tile.curves import apply_curve
+from fastsvm.kernels.tile.transposing import SIDE, copy_transposed
 from fastsvm.kernels.tile.vectors import (
     REGISTERS,
     absolute,
@@ -72,6 +73,7 @@ def sweep(
     mode, block, slots, lane_weights, row_sums, row_weights, lane_sums, group_size = output
     sums_by_row = (mode & SUM_BY_ROW) != 0
     sums_by_lane = (mode & SUM_BY_LANE) != 0
+    stores = not (sums_by_row or sums_by_lane)
     work = all_floats[member, to_next_line(all_floats[member]) :]
     offsets = all_offsets[member]
     width = lanes(work)
@@ -93,11 +95,14 @@ def sweep(
             if sums_by_row:
                 row_sums[first + place, 0] = 0.0
                 row_sums[first + place, 1] = 0.0
-        for lane in range(0, lane_count, width):
+        first_lane = first - first % width if mode == STORE_BOTH_WAYS else 0
+        for lane in range(first_lane, lane_count, width):
             _multiply(count, panels, lane, formula.metric, work, offsets, staged_at)
             apply_curve(formula, work, work[row_terms_at : row_terms_at + count], load(panels.norms, lane))
-            if mode == STORE:
+            if stores:
                 _store(work, slots[first : first + count], block, lane)
+            if mode == STORE_BOTH_WAYS and lane > first_lane:
+                _store_mirror_image(work, count, block, lane, first)
             if sums_by_row:
                 _add_by_row(work, count, load(lane_weights, lane), partials_at)
             if sums_by_lane:
@@ -117,6 +122,16 @@ def _store(values: Array, slots: Array, block: Array, lane: int) -> None:
         at = slots[place] * block.shape[1] + lane
         store(block, at, load(values, place * width))
         prefetch_to_store(block, at + width)
+
+
+@inner
+def _store_mirror_image(values: Array, count: int, square: Array, lane: int, first: int) -> None:
+    """Copy a chunk's vectors of values to the columns from `first` on. Only a full chunk has a mirror image."""
+    width = lanes(values)
+    stride = square.shape[1]
+    for left in range(0, width, SIDE):
+        for place in range(0, count, SIDE):
+            copy_transposed(values, place * width + left, width, square, (lane + left) * stride + first + place, stride)
 
 
 @inner

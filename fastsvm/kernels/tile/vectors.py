@@ -91,11 +91,21 @@ def _emit_sum(builder: Any, a: Any, b: Any) -> Any:
     return builder.fadd(a, b)
 
 
-def pick(builder: Any, vector: Any, lanes: Any, following: Any = None) -> Any:
-    """Emit a vector of these lanes. Those of `following` are numbered on from the first vector's."""
-    return builder.shuffle_vector(
-        vector, following or vector, ir.Constant(ir.VectorType(INDEX, len(lanes)), list(lanes))
-    )
+def _lane_list(lanes: Any) -> Any:
+    return ir.Constant(ir.VectorType(INDEX, len(lanes)), list(lanes))
+
+
+def pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    """Emit a vector of these lanes."""
+    return builder.shuffle_vector(vector, vector, _lane_list(lanes))
+
+
+def joined(builder: Any, parts: list[Any]) -> Any:
+    """Emit equally long vectors end to end. Their number is a power of two."""
+    while len(parts) > 1:
+        lanes = _lane_list(range(2 * parts[0].type.count))
+        parts = [builder.shuffle_vector(*pair, lanes) for pair in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
 
 
 def _spread(context: Any, builder: Any, value: Any, source: Any, kind: Vector) -> Any:
@@ -221,21 +231,29 @@ def splat(_: Any, array: Any, scalar: Any) -> Any:
     return kind(array, scalar), lambda context, builder, _, values: _spread(context, builder, values[1], scalar, kind)
 
 
-def pointer_to(context: Any, builder: Any, signature: Any, values: Any, count: int) -> Any:
-    """A pointer to `count` elements of the array values[0] from offset values[1]; checked under NUMBA_BOUNDSCHECK."""
-    array = context.make_array(signature.args[0])(context, builder, values[0])
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
+    """A pointer to `count` elements of an array of this type, from an offset; checked under NUMBA_BOUNDSCHECK."""
+    array = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
-        for offset in (values[1], builder.add(values[1], values[1].type(count - 1))):
-            cgutils.do_boundscheck(context, builder, offset, array.nitems)
-    element = context.get_data_type(signature.args[0].dtype)
-    return builder.bitcast(builder.gep(array.data, [values[1]]), ir.VectorType(element, count).as_pointer())
+        for end in (offset, builder.add(offset, offset.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    element = context.get_data_type(kind.dtype)
+    return builder.bitcast(builder.gep(array.data, [offset]), ir.VectorType(element, count).as_pointer())
+
+
+def pointers_to(
+    context: Any, builder: Any, kind: Any, array: Any, offset: Any, stride: Any, rows: int, count: int
+) -> list[Any]:
+    """A pointer for each of some rows, which lie `stride` apart."""
+    starts = [builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(rows)]
+    return [_pointer(context, builder, kind, array, start, count) for start in starts]
 
 
 def _loading(array: Any, registers: int) -> Any:
     kind = Vector(array.dtype, registers)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(pointer_to(context, builder, signature, values, kind.lanes), align=4)
+        return builder.load(_pointer(context, builder, array, *values[:2], kind.lanes), align=4)
 
     return kind(array, types.intp), lower
 
@@ -258,9 +276,7 @@ def broadcast(_: Any, array: Any, offset: Any) -> Any:
     kind = Vector(array.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return pick(
-            builder, builder.load(pointer_to(context, builder, signature, values, 1), align=4), [0] * kind.lanes
-        )
+        return pick(builder, builder.load(_pointer(context, builder, array, *values[:2], 1), align=4), [0] * kind.lanes)
 
     return kind(array, types.intp), lower
 
@@ -304,7 +320,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector from this offset on."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], pointer_to(context, builder, signature, values, vector.lanes), align=4)
+        builder.store(values[2], _pointer(context, builder, array, *values[:2], vector.lanes), align=4)
 
     return types.void(array, types.intp, Vector(array.dtype, vector.registers)), lower
 
@@ -315,7 +331,7 @@ def accumulate(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
     count = a.lanes // REGISTERS
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = pointer_to(context, builder, signature, values, count)
+        pointer = _pointer(context, builder, array, *values[:2], count)
         sums = builder.load(pointer, align=4)
         for first in range(0, a.lanes, count):
             parts = [pick(builder, value, range(first, first + count)) for value in values[2:]]
@@ -332,7 +348,7 @@ def drain(_: Any, array: Any, offset: Any) -> Any:
     add_lanes = _horizontal(_emit_sum, kind)[1]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = pointer_to(context, builder, signature, values, kind.lanes // REGISTERS)
+        pointer = _pointer(context, builder, array, *values[:2], kind.lanes // REGISTERS)
         partial = builder.load(pointer, align=4)
         builder.store(ir.Constant(partial.type, None), pointer, align=4)
         return add_lanes(context, builder, signature, [partial])
