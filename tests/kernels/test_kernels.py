@@ -44,6 +44,19 @@ def test_blocks_and_sums_match_numpy(form, name, dtype, rng):
     np.testing.assert_allclose(sums[:, 0], exact[:, index] @ weights, atol=9 * close, rtol=0)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly", "sigmoid"])
+@pytest.mark.parametrize(("size", "columns"), [(1, 7), (2, 7), (31, 7), (64, 7), (203, 7), (333, 203)])
+def test_a_mirrored_block_has_the_bits_of_whole_dense_rows(size, columns, name, dtype, rng):
+    gram = TileGram(rng.normal(size=(400, columns)), kernel_named(name, 0.3 / columns, 3, 0.7), ONE)
+    index = rng.permutation(400)[:size]
+    gram.block(np.arange(400), dtype, ONE).fill(np.nan)  # whatever is not written again will show
+    block = gram.block(index, dtype, Threads(3))
+    rows = np.empty_like(block)
+    gram.row_writer(index, dtype, ONE)(index, rows, np.arange(size), ONE)
+    assert np.array_equal(block, rows)
+
+
 @pytest.mark.parametrize("far_weight", [1.0, 1e6])
 def test_the_rounding_bound_does_not_grow_as_an_outlier_moves_away(far_weight, rng):
     x = rng.normal(size=(2000, 10))

@@ -14,8 +14,17 @@ TANH_SATURATION = 60.0  # where e^2x is 2 to this power, tanh(x) is 1 in float64
 
 
 @inner
+def own_term(formula: Formula, norm: Any, work: Array) -> Any:
+    """What one side adds to the argument, for a norm or a vector of them in the precision of `work`.
+
+    Rows and lanes round it alike. Otherwise a mirrored block would disagree with the sums, which slows a large C.
+    """
+    return norm * work.dtype.type(formula.norm_weight) + work.dtype.type(formula.constant / 2)
+
+
+@inner
 def apply_curve(formula: Formula, work: Array, row_terms: Array, lane_norms: Any) -> None:
-    """In place, on the first vectors of `work`. Each row has one, and a term of its own in the argument."""
+    """In place, on the first vectors of `work`. Each row has one, and its `own_term`."""
     # Constant arguments give each curve a short loop without a branch, in which the processor can run far ahead.
     if formula.curve == EXP2:
         _apply(EXP2, formula, work, row_terms, lane_norms)
@@ -32,7 +41,7 @@ def apply_curve(formula: Formula, work: Array, row_terms: Array, lane_norms: Any
 @inner
 def _apply(curve: int, formula: Formula, work: Array, row_terms: Array, lane_norms: Any) -> None:
     scale = splat(work, formula.scale)
-    lane_terms = lane_norms * formula.norm_weight
+    lane_terms = own_term(formula, lane_norms, work)
     for place in range(row_terms.size):
         metric = load(work, place * lanes(work))
         argument = fma(metric, scale, lane_terms + row_terms[place])

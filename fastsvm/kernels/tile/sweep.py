@@ -12,7 +12,7 @@ from fastsvm.arrays import Array
 from fastsvm.kernels.function import Formula
 from fastsvm.kernels.tile import dense, sparse
 from fastsvm.kernels.tile.buffers import STORE_BOTH_WAYS, SUM_BY_LANE, SUM_BY_ROW, Output, Workspace
-from fastsvm.kernels.tile.curves import apply_curve
+from fastsvm.kernels.tile.curves import apply_curve, own_term
 from fastsvm.kernels.tile.transposing import SIDE, copy_transposed
 from fastsvm.kernels.tile.vectors import (
     REGISTERS,
@@ -91,7 +91,8 @@ def sweep(
         count = min(chunk, stop - first)
         _stage(rows, index, first, count, panels, formula.metric, work, offsets, staged_at)
         for place in range(count):
-            work[row_terms_at + place] = formula.norm_weight * rows.norms[index[first + place]] + formula.constant
+            norm = work.dtype.type(rows.norms[index[first + place]])
+            work[row_terms_at + place] = own_term(formula, norm, work)
             if sums_by_row:
                 row_sums[first + place, 0] = 0.0
                 row_sums[first + place, 1] = 0.0
