@@ -16,6 +16,7 @@ DATA = os.environ.get("FASTSVM_BENCH_DATA")
 # Each one's target, and how to read it. A missing feature becomes its column's mean.
 CSV_FILES = {
     "raw/winequality-white.csv": ("quality", {"sep": ";"}),
+    "raw/housing.csv": ("median_house_value", {}),
     "raw/water_potability.csv": ("Potability", {}),
     "raw/AirQualityUCI.csv": ("C6H6(GT)", {"sep": ";", "decimal": ",", "na_values": [-200]}),
 }
@@ -95,6 +96,10 @@ def alphabet_halves(x, y):
     return scale(x), np.isin(y, np.unique(y)[:13]).astype(int)
 
 
+def good_wine(x, y):
+    return scale(x), (y > 5).astype(int)
+
+
 def both_z_scores(x, y):
     return scale(x), scale(y.astype(np.float64))
 
@@ -129,8 +134,8 @@ FAMILY = {
     "fashion-10-classes": Case("fashion_mnist_20k.parquet", {"C": 10, "gamma": 0.01}, lambda x, y: (x / 255, y)),
     "magic04-poly": Case("magic04.parquet", {"C": 1, "gamma": 0.1, "kernel": "poly", "coef0": 1}, z_scores),
 }
-# No constant was tuned on these. Keep it so. Each gamma is about the default, "scale".
-MID_SIZED = {
+# Each gamma from here on is about the default, "scale". These six may be used for tuning.
+MID_SIZED_TUNED = {
     "svmguide1": Case("svmguide1.libsvm.gz", {"C": 2, "gamma": 1 / 4}, dense_z_scores),
     "water": Case("raw/water_potability.csv", {"C": 1, "gamma": 1 / 9}, z_scores),
     "wine-SVR": Case("raw/winequality-white.csv", {"C": 1, "gamma": 1 / 11}, both_z_scores, "SVR"),
@@ -138,4 +143,13 @@ MID_SIZED = {
     "air-quality-SVR": Case("raw/AirQualityUCI.csv", {"C": 10, "gamma": 1 / 12, "epsilon": 0.01}, both_z_scores, "SVR"),
     "covtype-7-classes": Case("covtype.parquet", {"C": 10, "gamma": 0.25}, unit_range, rows=10_000),
 }
-CASES = {**SUITE, **FAMILY, **MID_SIZED}
+# No constant was tuned on these. Keep it so.
+MID_SIZED = {
+    "adult": Case("a9a.test.libsvm.gz", {"C": 4, "gamma": 1 / 12}, rows=5000),
+    "housing-SVR": Case("raw/housing.csv", {"C": 1, "gamma": 1 / 8}, both_z_scores, "SVR", rows=7000),
+    "skin": Case("skin_nonskin.parquet", {"C": 10, "gamma": 1 / 3}, z_scores, rows=10_000),
+    "letter-26-classes": Case("letter.test.parquet", {"C": 10, "gamma": 1 / 16}, z_scores),
+    "good-wine": Case("raw/winequality-white.csv", {"C": 3, "gamma": 1 / 11}, good_wine),
+    "ijcnn1-z-scores": Case("ijcnn1.parquet", {"C": 10, "gamma": 1 / 22}, z_scores, rows=9000),
+}
+CASES = {**SUITE, **FAMILY, **MID_SIZED_TUNED, **MID_SIZED}

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from bench.cases import synthetic
 from fastsvm import SVC
-from fastsvm.kernels import cache, costs
+from fastsvm.kernels import costs
 from fastsvm.kernels.cache import CachedGram
 from fastsvm.kernels.function import Rbf, UserKernel
 from fastsvm.kernels.given import CallableGram, PrecomputedGram
@@ -183,11 +183,12 @@ def cache_thresholds():
 
     def fit(columns, **constants):
         x, y = synthetic(5000, columns)
-        with patch.multiple(cache, **constants):
+        with patch.multiple(costs, **constants):
             return nanoseconds(SVC(C=10, n_jobs=1).fit, x, y) / 1e9
 
-    for columns in (20, 60, 200):
-        table(f"WORTH_CACHING, {columns} columns", [0, 100], lambda cost, n=columns: fit(n, WORTH_CACHING=cost))
+    for columns in (40, 64, 128):
+        name = f"WORTH_CACHING_MANY_ROWS, {columns} columns"
+        table(name, [0, 100], lambda cost, n=columns: fit(n, WORTH_CACHING_MANY_ROWS=cost))
     table("ROW_REUSES", [1.01, 4, 16], lambda reuses: fit(200, ROW_REUSES=reuses))
 
 

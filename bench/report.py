@@ -15,7 +15,7 @@ from statistics import geometric_mean
 import pytest
 from matplotlib.figure import Figure
 
-from bench.cases import DENSE, FAMILY, MID_SIZED, SUITE
+from bench.cases import DENSE, FAMILY, MID_SIZED, MID_SIZED_TUNED, SUITE
 from bench.test_corners import PEER_LIMIT
 
 BENCH = Path(__file__).parent
@@ -146,6 +146,11 @@ def plot(points):
     figure.savefig(DOCS / "scaling.png", dpi=100)
 
 
+def fits_and_mean(results, names):
+    table, ratios = fits({name: results[name] for name in names})
+    return f"{table}\n\nGeometric mean: **{times(geometric_mean(ratios.values()))}**."
+
+
 def write(paths):
     runs, results = [json.loads(Path(path).read_text()) for path in paths], {}
     for test in (test for run in runs for test in run["benchmarks"]):
@@ -155,14 +160,14 @@ def write(paths):
         }
     suite, family = ({name: results["test_case"][name] for name in names} for names in (SUITE, FAMILY))
     suite_table, ratios = fits(suite)
-    mid_table, mid_ratios = fits({name: results["test_case"][name] for name in MID_SIZED})
     means = [times(geometric_mean(ratios[name] for name in names)) for names in (SUITE, DENSE)]
     parts = [
         machine(runs[0]["machine_info"]),
         f"### Fit\n\n{suite_table}",
         f"Geometric mean: **{means[0]}**; over the first eight, which are dense, {means[1]}.",
         f"### Other formulations and kernels\n\n{fits(family)[0]}",
-        f"### Mid-sized data\n\n{mid_table}\n\nGeometric mean: **{times(geometric_mean(mid_ratios.values()))}**.",
+        f"### Mid-sized data\n\n{fits_and_mean(results['test_case'], MID_SIZED)}",
+        f"### Mid-sized data that the solver was tuned on\n\n{fits_and_mean(results['test_case'], MID_SIZED_TUNED)}",
         f"### Predict\n\n{predictions(suite)}",
         f"### Corners, over scikit-learn\n\n{corners(results['test_corner'])}",
         f"### Whole commands\n\n{commands(results['test_small_file'][None])}",

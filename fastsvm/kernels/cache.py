@@ -22,7 +22,7 @@ BLOCK_SIDE = 2048  # values that are not cached are computed in blocks of this s
 
 
 def is_worth_caching(gram: Gram) -> bool:
-    """Whether reading this matrix's values back is clearly cheaper than computing them again."""
+    """Whether reading this matrix's values back is clearly cheaper than computing them again, however few the rows."""
     return gram.cost > costs.WORTH_CACHING
 
 
@@ -31,7 +31,10 @@ def with_cache(gram: Gram, members: Array, megabytes: float, source_limit: int |
 
     Where the sources of its sums are not members, they are numbered below `source_limit`.
     """
-    return CachedGram(gram, distinct(members), megabytes, source_limit) if is_worth_caching(gram) else gram
+    is_often_reused = members.size > costs.MANY_ROWS and gram.cost > costs.WORTH_CACHING_MANY_ROWS
+    if is_worth_caching(gram) or is_often_reused:
+        return CachedGram(gram, distinct(members), megabytes, source_limit)
+    return gram
 
 
 class CachedGram(Gram):

@@ -26,8 +26,8 @@ KEPT = -1  # in place of a queue
 class Ranking(NamedTuple):
     """Variables rank by how far their error lies from their group's rho, but all beyond `cap` rank alike.
 
-    The very worst violators are mostly neighbours, and moving one mends the others. A draw from all the bad ones,
-    by a hash of `seed`, gets more done in a round.
+    The very worst violators are often neighbours, and moving one mends the others. A draw from all the bad ones,
+    by a hash of `seed`, then gets more done in a round.
     """
 
     rho: Rho = ZERO_RHO

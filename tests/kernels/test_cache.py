@@ -97,3 +97,17 @@ def test_a_wide_fit_is_the_same_at_any_budget(rng, computed):
         counts.append(sum(computed))
     assert all(np.array_equal(fit.dual_coef_, fits[0].dual_coef_) for fit in fits)
     assert counts[0] < counts[1] < counts[2]
+
+
+def test_a_hundred_and_fifty_columns_are_cached_only_for_many_rows(rng, computed):
+    x = rng.normal(size=(4200, 150))
+    y = x[:, 0] + x[:, 1] > 0
+
+    def fit(rows, megabytes):
+        computed.clear()
+        svc = fastsvm.SVC(C=10, cache_size=megabytes).fit(x[:rows], y[:rows])
+        return sum(computed), svc.dual_coef_
+
+    roomy, cramped = fit(4200, 1000), fit(4200, 1)
+    assert roomy[0] < cramped[0] / 2 and np.array_equal(roomy[1], cramped[1])
+    assert fit(3000, 1000)[0] == fit(3000, 1)[0]

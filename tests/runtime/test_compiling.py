@@ -108,7 +108,16 @@ AVX2 = "+avx,+avx2,+fma,+sse,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+cmov,+64bit"
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
 @pytest.mark.parametrize(
-    ("name", "features", "instruction"), [("haswell", AVX2, r"vfmadd\w+ps.*ymm"), ("generic", "", "mulps")]
+    ("name", "features", "instruction"),
+    [
+        ("haswell", AVX2, r"vfmadd\w+ps.*ymm"),
+        ("generic", "", "mulps"),
+        (
+            "generic",
+            "+neon",
+            "mulps",
+        ),  # LLVM ignores it here, but the tile takes the shape that it has with 32 registers
+    ],
 )
 def test_the_tile_is_right_and_vectorised_on_lesser_processors(name, features, instruction, tmp_path):
     script = f"""if True:

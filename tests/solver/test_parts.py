@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fastsvm
 from fastsvm.kernels.given import PrecomputedGram
 from fastsvm.runtime.threads import Threads
 from fastsvm.segments import Segments
@@ -12,7 +13,8 @@ from fastsvm.solver.error_sums import ImmediateSums
 from fastsvm.solver.kkt import KKT_RECORD, KktStats
 from fastsvm.solver.local import LocalBackend
 from fastsvm.solver.problem import BETA, ERROR, GROUP, LINEAR, TABLE_ROWS, UPPER, Problem
-from tests import reference
+from fastsvm.solver.working_set import WorkingSet
+from tests import examples, reference
 from tests.checks import seeded
 from tests.examples import blobs
 
@@ -87,3 +89,21 @@ def test_a_proof_is_carried_forward_rightly_when_sums_are_put_off(rng):
         backend.verify([(-np.inf, np.inf)])
         sums.flush()
         np.testing.assert_allclose(backend.table[ERROR], kernel @ backend.solution() - signs, atol=1e-12)
+
+
+def test_rounds_that_fill_the_bounds_waste_few_of_their_variables(monkeypatch):
+    """Taking the worst violators instead, these overlapping classes need half as many rounds again."""
+    x, y = examples.blobs(6000, 4, spread=3)
+    offer = WorkingSet.offer
+    offers = []
+    monkeypatch.setattr(WorkingSet, "offer", lambda working_set: offers.append(1) or offer(working_set))
+
+    def rounds():
+        offers.clear()
+        svc = fastsvm.SVC(C=10).fit(x, y)
+        assert reference.check(svc, x, y)[0] <= 1e-3
+        return len(offers)
+
+    drawn_evenly = rounds()
+    monkeypatch.setattr("fastsvm.solver.working_set.LEAST_CAP_SHARE", 1.0)
+    assert rounds() > 1.5 * drawn_evenly
