@@ -16,6 +16,8 @@ from fastsvm.model.model import Model
 from fastsvm.runtime.threads import Threads
 from fastsvm.solver.solution import CONVERGED
 
+LEAST_ROWS = 200  # a smaller machine is solved in less time than it takes to set up a start
+
 
 class PathTrainer(Trainer):
     """Call `fit` for rising values of C. The models are for scoring; their gaps are stale.
@@ -47,7 +49,7 @@ class PathTrainer(Trainer):
 
     def guess(self, batch: Batch, examples: Examples, formulation: Formulation, solver: Solver) -> Array | None:
         """The solution is piecewise linear in C, and 0 at C = 0. Continue the last piece, up to the bounds."""
-        if batch[0] not in self.last_two:
+        if batch[0] not in self.last_two or examples.segments.sizes[0] < LEAST_ROWS:
             return None
         points = [(0.0, np.zeros(examples.rows.size))]
         points += [(C, fitted.by_example(examples)) for C, fitted in self.last_two[batch[0]]]

@@ -79,7 +79,7 @@ def assert_optimal(fitted, x, y, weights=None):
         ("SVC", {"C": 10}),
         ("SVC", {"kernel": "linear"}),
         ("SVC", {"kernel": "poly", "coef0": 1, "degree": 2}),
-        ("NuSVC", {"nu": 0.6}),
+        ("NuSVC", {"nu": 0.6, "tol": 1e-5}),  # its objective is divided by the margin, which is known only to tol
         ("SVR", {"kernel": "laplacian"}),
         ("NuSVR", {}),
         ("OneClassSVM", {"nu": 0.2}),

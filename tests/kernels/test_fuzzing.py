@@ -7,9 +7,9 @@ from pathlib import Path
 from tests.kernels.large_problems import KINDS
 
 EVERY_PATH = {
-    "dense": "dot; squares; absolute; store; sum_by_row; sum_both_ways; float32; float64; lazy rows",
-    "head": "dot; overlap; store; sum_by_row; sum_both_ways; float32; float64; lazy rows",
-    "inverted index": "dot; overlap; store; sum_by_row; sum_by_lane; float32; float64; lazy rows",
+    "dense": "dot; squares; absolute; store; store_both_ways; sum_by_row; sum_both_ways; float32; float64; lazy rows",
+    "head": "dot; overlap; store_both_ways; sum_by_row; sum_both_ways; float32; float64; lazy rows",
+    "inverted index": "dot; overlap; store_both_ways; sum_by_row; sum_by_lane; float32; float64; lazy rows",
     "merging": "squares; absolute; store; sum_by_row",
     "sparse": "vocabulary; centred",
     "curve": "exp2; power; tanh",

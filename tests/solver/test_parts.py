@@ -100,7 +100,7 @@ def test_rounds_that_fill_the_bounds_waste_few_of_their_variables(monkeypatch):
 
     def rounds():
         offers.clear()
-        svc = fastsvm.SVC(C=10).fit(x, y)
+        svc = fastsvm.SVC(C=10, gamma=0.03).fit(x, y)
         assert reference.check(svc, x, y)[0] <= 1e-3
         return len(offers)
 

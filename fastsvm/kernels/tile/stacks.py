@@ -26,7 +26,7 @@ def _loading(array: Any, like: Vector, count: int) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = [lane % count for lane in range(Vector(like.dtype).lanes)]
-        pointers = pointers_to(context, builder, array, *values[:3], like.registers // REGISTERS, count)
+        pointers = pointers_to(context, builder, array, values[:3], like.registers // REGISTERS, count)
         return joined(builder, [pick(builder, builder.load(pointer, align=4), lanes) for pointer in pointers])
 
     return like(array, types.intp, types.intp, like), lower
@@ -50,7 +50,7 @@ def store_stack(_: Any, array: Any, offset: Any, stride: Any, stack: Any) -> Any
     count = Vector(stack.dtype).lanes
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointers = pointers_to(context, builder, array, *values[:3], stack.registers // REGISTERS, count)
+        pointers = pointers_to(context, builder, array, values[:3], stack.registers // REGISTERS, count)
         for row, pointer in enumerate(pointers):
             builder.store(pick(builder, values[3], range(row * count, (row + 1) * count)), pointer, align=4)
 

@@ -15,9 +15,9 @@ def copy_transposed(_: Any, source: Any, at: Any, stride: Any, out: Any, out_at:
     """Copy the square that starts at source[at], whose rows lie `stride` apart, with its rows as columns."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rows = pointers_to(context, builder, source, *values[:3], SIDE, SIDE)
+        rows = pointers_to(context, builder, source, values[:3], SIDE, SIDE)
         square = joined(builder, [builder.load(pointer, align=4) for pointer in rows])
-        for column, pointer in enumerate(pointers_to(context, builder, out, *values[3:], SIDE, SIDE)):
+        for column, pointer in enumerate(pointers_to(context, builder, out, values[3:], SIDE, SIDE)):
             builder.store(pick(builder, square, range(column, SIDE * SIDE, SIDE)), pointer, align=4)
 
     return types.void(source, types.intp, types.intp, out, types.intp, types.intp), lower

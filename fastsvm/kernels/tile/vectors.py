@@ -231,29 +231,28 @@ def splat(_: Any, array: Any, scalar: Any) -> Any:
     return kind(array, scalar), lambda context, builder, _, values: _spread(context, builder, values[1], scalar, kind)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
-    """A pointer to `count` elements of an array of this type, from an offset; checked under NUMBA_BOUNDSCHECK."""
-    array = context.make_array(kind)(context, builder, array)
+def _pointer(context: Any, builder: Any, kind: Any, values: Any, count: int) -> Any:
+    """A pointer to `count` elements of the array values[0] from offset values[1]; checked under NUMBA_BOUNDSCHECK."""
+    array = context.make_array(kind)(context, builder, values[0])
     if context.enable_boundscheck:
-        for end in (offset, builder.add(offset, offset.type(count - 1))):
-            cgutils.do_boundscheck(context, builder, end, array.nitems)
+        for offset in (values[1], builder.add(values[1], values[1].type(count - 1))):
+            cgutils.do_boundscheck(context, builder, offset, array.nitems)
     element = context.get_data_type(kind.dtype)
-    return builder.bitcast(builder.gep(array.data, [offset]), ir.VectorType(element, count).as_pointer())
+    return builder.bitcast(builder.gep(array.data, [values[1]]), ir.VectorType(element, count).as_pointer())
 
 
-def pointers_to(
-    context: Any, builder: Any, kind: Any, array: Any, offset: Any, stride: Any, rows: int, count: int
-) -> list[Any]:
-    """A pointer for each of some rows, which lie `stride` apart."""
+def pointers_to(context: Any, builder: Any, kind: Any, values: Any, rows: int, count: int) -> list[Any]:
+    """A pointer to `count` elements for each of some rows. `values` are the array, offset and stride."""
+    array, offset, stride = values
     starts = [builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(rows)]
-    return [_pointer(context, builder, kind, array, start, count) for start in starts]
+    return [_pointer(context, builder, kind, (array, start), count) for start in starts]
 
 
 def _loading(array: Any, registers: int) -> Any:
     kind = Vector(array.dtype, registers)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *values[:2], kind.lanes), align=4)
+        return builder.load(_pointer(context, builder, array, values, kind.lanes), align=4)
 
     return kind(array, types.intp), lower
 
@@ -276,7 +275,7 @@ def broadcast(_: Any, array: Any, offset: Any) -> Any:
     kind = Vector(array.dtype)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return pick(builder, builder.load(_pointer(context, builder, array, *values[:2], 1), align=4), [0] * kind.lanes)
+        return pick(builder, builder.load(_pointer(context, builder, array, values, 1), align=4), [0] * kind.lanes)
 
     return kind(array, types.intp), lower
 
@@ -320,7 +319,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector from this offset on."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _pointer(context, builder, array, *values[:2], vector.lanes), align=4)
+        builder.store(values[2], _pointer(context, builder, array, values, vector.lanes), align=4)
 
     return types.void(array, types.intp, Vector(array.dtype, vector.registers)), lower
 
@@ -331,7 +330,7 @@ def accumulate(_: Any, array: Any, offset: Any, a: Any, b: Any) -> Any:
     count = a.lanes // REGISTERS
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, array, *values[:2], count)
+        pointer = _pointer(context, builder, array, values, count)
         sums = builder.load(pointer, align=4)
         for first in range(0, a.lanes, count):
             parts = [pick(builder, value, range(first, first + count)) for value in values[2:]]
@@ -348,7 +347,7 @@ def drain(_: Any, array: Any, offset: Any) -> Any:
     add_lanes = _horizontal(_emit_sum, kind)[1]
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, array, *values[:2], kind.lanes // REGISTERS)
+        pointer = _pointer(context, builder, array, values, kind.lanes // REGISTERS)
         partial = builder.load(pointer, align=4)
         builder.store(ir.Constant(partial.type, None), pointer, align=4)
         return add_lanes(context, builder, signature, [partial])
