@@ -187,8 +187,8 @@ def cache_thresholds():
             return nanoseconds(SVC(C=10, n_jobs=1).fit, x, y) / 1e9
 
     for columns in (40, 64, 128):
-        name = f"WORTH_CACHING_MANY_ROWS, {columns} columns"
-        table(name, [0, 100], lambda cost, n=columns: fit(n, WORTH_CACHING_MANY_ROWS=cost))
+        name = f"WORTH_CACHING, {columns} columns"
+        table(name, [0, 100], lambda cost, n=columns: fit(n, WORTH_CACHING=cost))
     table("ROW_REUSES", [1.01, 4, 16], lambda reuses: fit(200, ROW_REUSES=reuses))
 
 

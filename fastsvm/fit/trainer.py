@@ -118,14 +118,14 @@ class Trainer:
         """The most rows of a machine that may share a batch, and so do without a cache."""
         if self.gram.lazy_cost == np.inf:
             return 0
-        most = SMALL_BLOCK if is_worth_caching(self.gram) else BATCHED_MACHINE
+        most = SMALL_BLOCK if is_worth_caching(self.gram, SMALL_BLOCK) else BATCHED_MACHINE
         return int(min(most, self.placement.least_rows - 1))
 
     def max_side_by_side(self) -> int:
         """The most batches to fit at once."""
         if self.placement.gram:  # the device's memory is bounded for one machine at a time
             return 1
-        if self.members.are_all_rows and is_worth_caching(self.gram):  # the machines share one cache
+        if self._shares_one_cache:
             return 1
         if self.data.settings.is_linear_only and self.members.sizes.max() <= SMALL_LINEAR_MACHINE:
             return len(self.batches)
@@ -142,7 +142,7 @@ class Trainer:
         start = self.start_from(warm)
         at_once = self.max_side_by_side() if len(self.batches) > 1 else 1
         if at_once == 1:
-            if self.members.are_all_rows and len(self.sides) > 1 and is_worth_caching(self.gram):
+            if self._shares_one_cache:
                 self._common_gram = self.machine_gram(self.weights.nonzero()[0], job.memory)
             return [self.fit_batch(batch, formulation, start, job.memory, job.threads) for batch in self.batches]
 
@@ -201,6 +201,12 @@ class Trainer:
                 w = self.features(rows[own]).combine(coefficients[own])
             hyperplanes.append(self.gram.in_matrix_columns(w, self.data.encoding.width))
         return hyperplanes
+
+    @property
+    def _shares_one_cache(self) -> bool:
+        """Machines against the rest all have the same rows."""
+        has_same_rows = self.members.are_all_rows and len(self.sides) > 1
+        return has_same_rows and is_worth_caching(self.gram, int(self.members.sizes[0]))
 
     @cached_property
     def _members_with_copies(self) -> Members:

@@ -21,9 +21,9 @@ from fastsvm.runtime.threads import Threads
 BLOCK_SIDE = 2048  # values that are not cached are computed in blocks of this side; a multiple of 4, for `_add_rows`
 
 
-def is_worth_caching(gram: Gram) -> bool:
-    """Whether reading this matrix's values back is clearly cheaper than computing them again, however few the rows."""
-    return gram.cost > costs.WORTH_CACHING
+def is_worth_caching(gram: Gram, rows: int) -> bool:
+    """Whether, in a problem of this size, reading values back is clearly cheaper than computing them again."""
+    return gram.cost > (costs.WORTH_CACHING if rows > costs.MANY_ROWS else costs.DEAR_VALUE)
 
 
 def with_cache(gram: Gram, members: Array, megabytes: float, source_limit: int | None = None) -> Gram:
@@ -31,8 +31,7 @@ def with_cache(gram: Gram, members: Array, megabytes: float, source_limit: int |
 
     Where the sources of its sums are not members, they are numbered below `source_limit`.
     """
-    is_often_reused = members.size > costs.MANY_ROWS and gram.cost > costs.WORTH_CACHING_MANY_ROWS
-    if is_worth_caching(gram) or is_often_reused:
+    if is_worth_caching(gram, members.size):
         return CachedGram(gram, distinct(members), megabytes, source_limit)
     return gram
 

@@ -37,10 +37,10 @@ SYMMETRY_CHECK_COST = 0.5  # Measured 1.7; rows whose length is a power of two a
 CALLABLE_COST = 10.0  # It depends on the function. Measured 17 for a NumPy exponential of 20 columns.
 
 # The cache, from whole fits. The thresholds err towards recomputing, which takes no memory.
-WORTH_CACHING = 1.5  # The cost of a value above which rows are cached, and blocks and batches are kept small.
+DEAR_VALUE = 1.5  # Above this cost, any problem is cached, and blocks and batches are kept small.
 # A larger problem uses each row more often. On 5,000 and 20,000 rows, the cache alone gave 1.0, 0.85 and 0.57 times the
 # time at 40, 64 and 128 columns, which cost 0.4, 0.6 and 1.06. One that held 4% of the matrix gave 1.05 at 128.
-WORTH_CACHING_MANY_ROWS = 1.0
+WORTH_CACHING = 1.0  # The cost of a value above which a problem of over MANY_ROWS is cached.
 MANY_ROWS = 4000
 ROW_REUSES = 4  # How often a new row is expected to serve. From 1 to 16, the time changed by 2%.
 # These two are chosen, not measured.

@@ -239,7 +239,8 @@ def _budget(trainer: Trainer) -> tuple[float, int]:
     if trainer.kernel.function is not None:  # the user's function may not be safe in threads
         return job.memory, 1
     task_bytes = BYTES_PER_CELL * max(1, data.matrix.size)
-    if is_worth_caching(trainer.gram):  # fewer tasks with the whole Gram matrix are quicker than more without
+    if is_worth_caching(trainer.gram, int(trainer.members.sizes.max())):
+        # Fewer tasks with the whole Gram matrix are quicker than more without.
         task_bytes = max(task_bytes, 4 * data.weights.size**2)
     at_once = int(np.clip(job.memory * 2**20 / task_bytes, 1, job.threads.count))
     return job.memory / at_once, at_once

@@ -101,7 +101,7 @@ SMO_FIRST_STEPS = 12_000
 FLOAT32_FROM = 400
 # Fewer active variables are not shrunk. On 2,000 rows at C = 100, 0 gives 1.0x and 2,500 gives 1.3x.
 SHRINKING_FROM = 400
-# The first and least block where rows are cached. There the values of a block's zero betas are mostly wasted.
+# The first and least block where values are dear. There the values of a block's zero betas are mostly wasted.
 SMALL_CACHED_BLOCK = 192
 # The usual least block. On 12,000 rows, both 256 and 1,024 give 1.06x.
 SMALL_BLOCK = 512

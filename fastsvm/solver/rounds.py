@@ -56,7 +56,7 @@ class _RoundLoop:
         self.proof_noise = 0.0  # what float64 rounding could add to the violation, at the last proof
         self.goal_share = 1.0  # see `_block_target`
         # With cached rows, work that a wrong guess undoes is cheap, while an early restore may compute every row again.
-        self.owes_early_restore = not self.working_set.rows_are_cached
+        self.owes_early_restore = not self.working_set.values_are_dear
 
     def solve(self) -> Solution:
         backend = self.backend

@@ -15,8 +15,8 @@ from fastsvm.kernels.lazy import LazyRows, fetch_row
 from fastsvm.kernels.tile.vectors import (
     first_half,
     fma,
+    half_lanes,
     lane_numbers,
-    lanes,
     largest,
     load_half,
     maximum,
@@ -60,8 +60,7 @@ def smo(gram: Array, table: Array, goal: Goal, work: Array, past: Array, lazy: L
     when there is no room for another row.
     """
     size = table.shape[1]
-    step = lanes(work) // 2
-    width = -(-size // step) * step
+    width = -(-size // half_lanes(work)) * half_lanes(work)
     _fill_work(table, goal.rho, work, width)
     for at in range(size):
         work[DIAGONAL * width + at] = gram[at, at] if lazy is None else diagonal[at]
@@ -151,12 +150,11 @@ def _update_and_scan(
     Returns the group's violation, and its variable with the highest error that can fall.
     """
     stride = gram.shape[1]
-    step = lanes(work) // 2
     amounts = _half_splat(work, amount)
     highest = _half_splat(work, -np.inf)
     lowest = _half_splat(work, np.inf)
     places = best_places = first_half(lane_numbers(work))
-    for at in range(0, width, step):
+    for at in range(0, width, half_lanes(work)):
         change = load_half(gram, row_j * stride + at) - load_half(gram, row_i * stride + at)
         errors = fma(amounts, change, load_half(work, at))
         store(work, at, errors)
@@ -165,7 +163,7 @@ def _update_and_scan(
         best_places = where_above(falling, highest, places, best_places)
         highest = maximum(falling, highest)
         lowest = minimum(rising, lowest)
-        places = places + step
+        places = places + half_lanes(work)
     top = largest(highest)
     return top - smallest(lowest), int(smallest(where_above(top, highest, width, best_places)))
 
@@ -173,18 +171,17 @@ def _update_and_scan(
 @inner
 def _best_partner(row: Array, work: Array, width: int, i: int, group: int) -> int:
     """The j that can rise with the largest (E_i - E_j)**2 / curvature; the first of equals."""
-    step = lanes(work) // 2
     error_i = _half_splat(work, work[i])
     diagonal_i = _half_splat(work, work[DIAGONAL * width + i])
     best_gains = _half_splat(work, -1.0)
     places = best_places = first_half(lane_numbers(work))
-    for at in range(0, width, step):
+    for at in range(0, width, half_lanes(work)):
         slope = maximum(error_i - load_half(work, at) - load_half(work, (RISE_MASK + 2 * group) * width + at), 0.0)
         curvature = fma(load_half(row, at), -2.0, diagonal_i + load_half(work, DIAGONAL * width + at))
         gains = slope * (slope / maximum(curvature, LEAST_CURVATURE))
         best_places = where_above(gains, best_gains, places, best_places)
         best_gains = maximum(gains, best_gains)
-        places = places + step
+        places = places + half_lanes(work)
     return int(smallest(where_above(largest(best_gains), best_gains, width, best_places)))
 
 

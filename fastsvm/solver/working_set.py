@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastsvm.arrays import Array
-from fastsvm.kernels.costs import WORTH_CACHING
+from fastsvm.kernels.costs import DEAR_VALUE
 from fastsvm.solver.backend import Backend
 from fastsvm.solver.costs import LARGE_BLOCK, ONE_BLOCK_UP_TO, SMALL_BLOCK, SMALL_CACHED_BLOCK
 from fastsvm.solver.kkt import Rho
@@ -19,10 +19,10 @@ class WorkingSet:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.rows_are_cached = backend.value_cost > WORTH_CACHING
+        self.values_are_dear = backend.value_cost > DEAR_VALUE  # and so are cached
         self.updates_are_cheap = backend.value_cost == 0  # as with a linear kernel, which keeps w
-        self.size = SMALL_CACHED_BLOCK if self.rows_are_cached else SMALL_BLOCK
-        if self.rows_are_cached:
+        self.size = SMALL_CACHED_BLOCK if self.values_are_dear else SMALL_BLOCK
+        if self.values_are_dear:
             self.take_all_up_to = SMALL_CACHED_BLOCK  # active variables
         elif self.updates_are_cheap:
             self.take_all_up_to = SMALL_BLOCK
@@ -53,7 +53,7 @@ class WorkingSet:
         """Free variables must move together, so many of them call for a large block."""
         active = self.backend.active_count
         most = LARGE_BLOCK
-        if self.rows_are_cached:  # the rows of support vectors come from the cache, so the zero betas are what costs
+        if self.values_are_dear:  # the rows of support vectors come from the cache, so the zero betas are what costs
             least = min(max(SMALL_CACHED_BLOCK, active // 8), LARGE_BLOCK)
             most = min(max(least, least * self.size // (4 * zeros + 1)), LARGE_BLOCK)
         elif self.updates_are_cheap:

@@ -227,3 +227,8 @@ def test_row_keys_are_the_same_in_blocks_on_threads(rng, monkeypatch):
     monkeypatch.setattr("fastsvm.preprocess.fingerprint.BLOCK_VALUES", 70)
     x = rng.normal(size=(103, 6))
     assert row_keys(x, Threads(3)).tolist() == row_keys(x).tolist()
+
+
+def test_rows_without_features_are_all_alike():
+    gram = TileGram(np.zeros((5, 0)), kernel_named("rbf", 1.0), ONE)
+    assert (gram.block(np.arange(5), np.float64, ONE)[:, :5] == 1).all()

@@ -118,8 +118,8 @@ def bound_radial_rounding(
         if not _roundings(own_norm, rate * largest_norm, FAR, terms) < MAX_ROUNDINGS:
             bounds[row] = np.inf
             continue
-        mean_value = magnitudes[row] / ROUNDOFF32 / mass
-        # Weighted as in the sum, the mean distance is at most -log2 of the mean K. One more covers K's own rounding.
+        # Float64 sums among the magnitudes make this too low, which only overstates the distance.
+        mean_value = magnitudes[row] / ROUNDOFF32 / mass if mass > 0 else 0.0
         distance = 1 - math.log2(min(mean_value, 1.0)) if mean_value > 2.0 ** (1 - FAR) else FAR
         bounds[row] = _roundings(own_norm, rate * largest_norm, distance, terms) * magnitudes[row] + mass * 2.0**-58
 

@@ -135,7 +135,7 @@ def _multiply_rows(
     """`step` rows at a time, which is the height of the stack `zeros`."""
     values, _, depth = panels
     width = lanes(work)
-    for left in range(0, depth, STRETCH):
+    for left in range(0, max(depth, 1), STRETCH):  # without any feature, the metrics are still set to 0
         panel_at = lane * depth + left * width
         for place in range(0, count, step):
             row_at = staged_at + left * _whole_stacks(count) + place * STRETCH

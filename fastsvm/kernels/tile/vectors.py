@@ -211,6 +211,12 @@ def lanes(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def half_lanes(_: Any, array: Any) -> Any:
+    """How many make a half vector."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes // 2)
+
+
+@intrinsic
 def roundoff(_: Any, array: Any) -> Any:
     """The unit roundoff of this array's element type."""
     value = ROUNDOFF[np.dtype(array.dtype.name).type]
