@@ -19,6 +19,8 @@ ENTRY_NS = 0.5  # for each stored value of a row
 DENSE_PRODUCT_NS = 0.04  # for each entry of a row's outer product
 SPARSE_PRODUCT_NS = 0.5
 
+CLASHING_WIDTH = 256  # rows of a multiple of this compete for a few cache sets: a fit took 1.7 times as long at 512
+
 MOST_PARTS = 128
 LEAST_PART_NS = 100e3
 PART_NS_PER_OUTPUT = 40.0  # a part must be this much work for each number in its output, which is zeroed and added
@@ -101,6 +103,8 @@ class LocalFeatures:
         is_dense = isinstance(self.rows, DenseRows)
         row_ns = self._row_ns + self.entries**2 * (DENSE_PRODUCT_NS if is_dense else SPARSE_PRODUCT_NS)
         size = padded(self.width, np.float64)
+        if size % CLASHING_WIDTH == 0:
+            size = padded(size + 1, np.float64)
         parts, part_ns = split_work(self.samples.size * row_ns, size * size)
         sums = np.zeros((parts, size, size))
         given = self.rows, self.samples, self.bias, weights

@@ -261,3 +261,11 @@ def test_a_hard_margin_against_the_rest_keeps_its_loss():
     table = pd.DataFrame({"a": [0.0, 5.5, 0.5], "b": [0.5, 0.0, 5.5], "label": ["p", "q", "r"]})
     model = fastsvm.train(pd.concat([table] * 3), kernel="linear", multiclass="ovr", C=np.inf)
     assert model.settings.formulation == "hard-margin SVC"
+
+
+def test_a_width_that_is_padded_further_reaches_the_same_optimum(rng):
+    x = rng.normal(size=(1500, 250))
+    y = x[:, 0] + rng.normal(size=1500) > 0
+    ours = LinearSVC(C=0.1, tol=1e-8).fit(x, y)
+    theirs = svm.LinearSVC(C=0.1, tol=1e-10, dual=False).fit(x, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
