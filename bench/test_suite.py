@@ -72,8 +72,6 @@ def limit(model, x):
     threads, support = Threads(usable_cores()), np.arange(model.report.n_support)
     space = Space(model.machines.vectors, model.kernel, threads)
     rows, panels = space.adopt(x[:8192], threads), space.pack(support, np.float32, threads)
-    return (
-        median_seconds(lambda: space.sums(rows, np.arange(8192), panels, np.ones(support.size), threads))
-        * x.shape[0]
-        / 8192
-    )
+    index = np.arange(rows.norms.size)
+    seconds = median_seconds(lambda: space.sums(rows, index, panels, np.ones(support.size), threads))
+    return seconds * x.shape[0] / index.size

@@ -26,7 +26,7 @@ def block_step_ns(width: int, itemsize: int) -> float:
 
 
 def newton_step_ns(size: int, basis_size: float) -> float:
-    """One Newton step on a block. For sizes 64 to 1,984, with 24 to 390 in the basis, it takes 3.5 to 4.5 times this."""
+    """One Newton step on a block. For sizes 64 to 1,984, with 24 to 390 in the basis, it takes about 4 times this."""
     return 300 + 8 * size + 0.03 * basis_size * (size + 2 * basis_size)
 
 
