@@ -1,6 +1,7 @@
 """Each case: fastsvm beside its peers, in one run."""
 
 import math
+import time
 from types import SimpleNamespace
 from unittest import mock
 
@@ -27,6 +28,7 @@ def test_case(benchmark, name):
     ours = getattr(fastsvm, case.estimator)(**case.parameters)
     results["peers"] = race(case, ours, x, y)
     ours.fit(x[:6000], y[:6000]).predict(x[:6000])  # loads the compiled code
+    time.sleep(1)  # so that nothing left from the peers or their scoring still holds a core
     benchmark.pedantic(ours.fit, (x, y), rounds=3)
     results["violation"], results["objective"] = score(ours, x, y)
     assert results["violation"] <= ours.tol
