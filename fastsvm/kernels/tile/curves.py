@@ -64,4 +64,6 @@ def _value(curve: int, degree: int, metric: Any, x: Any, one: Any) -> Any:
     if curve == TANH:
         growth = exp2(minimum(x * TWO_LOG2_E, TANH_SATURATION))
         return (growth - one) / (growth + one)
-    return where_above(x, 0.0, metric / x, one)
+    if curve == RATIO:
+        return where_above(x, 0.0, metric / x, one)
+    raise NotImplementedError("The tile does not know this curve.")
