@@ -18,6 +18,7 @@ from fastsvm.fit.solving import Solver
 from fastsvm.fit.warm_start import Start, WarmStart
 from fastsvm.kernels.cache import is_worth_caching, with_cache
 from fastsvm.kernels.choice import choose_gram
+from fastsvm.kernels.costs import DEAR_VALUE
 from fastsvm.kernels.device.choice import Placement
 from fastsvm.kernels.features import Features
 from fastsvm.kernels.function import Kernel
@@ -118,7 +119,7 @@ class Trainer:
         """The most rows of a machine that may share a batch, and so do without a cache."""
         if self.gram.lazy_cost == np.inf:
             return 0
-        most = SMALL_BLOCK if is_worth_caching(self.gram, SMALL_BLOCK) else BATCHED_MACHINE
+        most = SMALL_BLOCK if self.gram.cost > DEAR_VALUE else BATCHED_MACHINE
         return int(min(most, self.placement.least_rows - 1))
 
     def max_side_by_side(self) -> int:

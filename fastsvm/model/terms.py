@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsvm.arrays import LINE, Array
-from fastsvm.kernels.tile.vectors import first_half, load_half, padded, splat, store, to_next_line
+from fastsvm.kernels.tile.vectors import load_half, padded, splat_half, store, to_next_line
 from fastsvm.runtime.compiling import inner, jit_brief
 from fastsvm.runtime.parallel_loops import shared
 from fastsvm.runtime.threads import Threads
@@ -84,7 +84,7 @@ def _add_sums(
         count = min(LANES, stop - start)
         _transpose(values, start, count, work)
         for machine in range(starts.size - 1):
-            even = odd = first_half(splat(work, 0.0))
+            even = odd = splat_half(work, 0.0)
             first, last, is_odd = _span(starts, machine)
             for term in range(first, last, ONE + ONE):
                 even = even + load_half(work, positions[term] * LANES) * coefficients[term]

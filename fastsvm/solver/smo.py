@@ -3,6 +3,7 @@
 Each step takes the variable i with the highest error that can fall, and the partner j that can rise for which the
 objective drops most (Fan, Chen and Lin, 2005). It moves t = (E_i - E_j) / (K_ii + K_jj - 2 K_ij) from i to j, or as
 much as the bounds allow. Bounds are additive masks, zero or infinite, so that both scans are branch-free vector loops.
+They go by half vectors, so that their running values stay in registers.
 Between epochs of steps, momentum.py moves all the betas at once.
 """
 
@@ -22,7 +23,7 @@ from fastsvm.kernels.tile.vectors import (
     maximum,
     minimum,
     smallest,
-    splat,
+    splat_half,
     store,
     where_above,
 )
@@ -136,12 +137,6 @@ def _set_masks(table: Array, at: int, work: Array, width: int) -> None:
 
 
 @inner
-def _half_splat(work: Array, value: float) -> Any:
-    """The scans go by half vectors, so that their running values stay in registers."""
-    return first_half(splat(work, value))
-
-
-@inner
 def _update_and_scan(
     gram: Array, work: Array, width: int, row_i: int, row_j: int, amount: float, group: int
 ) -> tuple[float, int]:
@@ -150,9 +145,9 @@ def _update_and_scan(
     Returns the group's violation, and its variable with the highest error that can fall.
     """
     stride = gram.shape[1]
-    amounts = _half_splat(work, amount)
-    highest = _half_splat(work, -np.inf)
-    lowest = _half_splat(work, np.inf)
+    amounts = splat_half(work, amount)
+    highest = splat_half(work, -np.inf)
+    lowest = splat_half(work, np.inf)
     places = best_places = first_half(lane_numbers(work))
     for at in range(0, width, half_lanes(work)):
         change = load_half(gram, row_j * stride + at) - load_half(gram, row_i * stride + at)
@@ -171,9 +166,9 @@ def _update_and_scan(
 @inner
 def _best_partner(row: Array, work: Array, width: int, i: int, group: int) -> int:
     """The j that can rise with the largest (E_i - E_j)**2 / curvature; the first of equals."""
-    error_i = _half_splat(work, work[i])
-    diagonal_i = _half_splat(work, work[DIAGONAL * width + i])
-    best_gains = _half_splat(work, -1.0)
+    error_i = splat_half(work, work[i])
+    diagonal_i = splat_half(work, work[DIAGONAL * width + i])
+    best_gains = splat_half(work, -1.0)
     places = best_places = first_half(lane_numbers(work))
     for at in range(0, width, half_lanes(work)):
         slope = maximum(error_i - load_half(work, at) - load_half(work, (RISE_MASK + 2 * group) * width + at), 0.0)

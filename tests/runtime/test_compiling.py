@@ -112,11 +112,8 @@ AVX2 = "+avx,+avx2,+fma,+sse,+sse2,+sse3,+ssse3,+sse4.1,+sse4.2,+cmov,+64bit"
     [
         ("haswell", AVX2, r"vfmadd\w+ps.*ymm"),
         ("generic", "", "mulps"),
-        (
-            "generic",
-            "+neon",
-            "mulps",
-        ),  # LLVM ignores it here, but the tile takes the shape that it has with 32 registers
+        # LLVM ignores +neon here, but the tile takes the shape that it has with 32 registers.
+        ("generic", "+neon", "mulps"),
     ],
 )
 def test_the_tile_is_right_and_vectorised_on_lesser_processors(name, features, instruction, tmp_path):

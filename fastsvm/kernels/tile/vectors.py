@@ -230,11 +230,21 @@ def lane_numbers(_: Any, array: Any) -> Any:
     return kind(array), lambda *_: ir.Constant(kind.ir, [float(lane) for lane in range(kind.lanes)])
 
 
+def _splatting(array: Any, scalar: Any, registers: int) -> Any:
+    kind = Vector(array.dtype, registers)
+    return kind(array, scalar), lambda context, builder, _, values: _spread(context, builder, values[1], scalar, kind)
+
+
 @intrinsic
 def splat(_: Any, array: Any, scalar: Any) -> Any:
     """A vector of the array's element type with `scalar` in every lane."""
-    kind = Vector(array.dtype)
-    return kind(array, scalar), lambda context, builder, _, values: _spread(context, builder, values[1], scalar, kind)
+    return _splatting(array, scalar, REGISTERS)
+
+
+@intrinsic
+def splat_half(_: Any, array: Any, scalar: Any) -> Any:
+    """The same as a half vector."""
+    return _splatting(array, scalar, REGISTERS // 2)
 
 
 def _pointer(context: Any, builder: Any, kind: Any, values: Any, count: int) -> Any:
